@@ -16,7 +16,9 @@ import sqlalchemy as sa
 from benchmarks.workloads import SHORT, generate
 from superwitness.host import Host
 from superwitness.jobs import jobs
-from superwitness.plugin import OWNER, Context, runs
+from superwitness.plugin import Context
+from superwitness.plugin.access import OWNER
+from superwitness.plugin.reading import runs
 from superwitness.telemetry.ingest import redact
 from superwitness.telemetry.tombstones import Doomed
 from superwitness.times import utc_now

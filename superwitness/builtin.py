@@ -57,5 +57,5 @@ CORE_OBSERVERS: list[RunObserver] = [
     catalogue.ConfigurationKeeper(),
 ]
 
-FEATURES = ("accounts", "demo", "imports", "inspection", "quality", "replay", "search", "upkeep", "web")
+FEATURES = ("accounts", "imports", "inspection", "quality", "replay", "search", "upkeep", "web")
 """Packages of the core that are always on, and whose `hooks` module joins in as a plugin would."""

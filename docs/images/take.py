@@ -7,9 +7,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from superwitness.demo.fleet import fill_store
-from superwitness.demo.hooks import BANNER
 from superwitness.testing.servers import Server
+from superwitness_demo import BANNER
+from superwitness_demo.fleet import fill_store
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 from superwitness.imports.files import MAX_RECORD as MAX_RECORD
 from superwitness.imports.files import ZSTD_MAGIC as ZSTD_MAGIC
 from superwitness.imports.files import ImportFile as ImportFile
-from superwitness.imports.files import Record as Record
 from superwitness.imports.importers import Imported as Imported
 from superwitness.imports.importers import ImportedVerdict as ImportedVerdict
 from superwitness.imports.importers import Importer as Importer

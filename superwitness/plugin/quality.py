@@ -6,12 +6,9 @@ from typing import TYPE_CHECKING
 from superwitness.configurations.differences import diff_configurations as diff_configurations
 from superwitness.configurations.listing import get_configuration as get_configuration
 from superwitness.configurations.listing import list_configurations as list_configurations
-from superwitness.quality.calibration import Agreement as Agreement
 from superwitness.quality.calibration import Calibration as Calibration
 from superwitness.quality.calibration import get_calibration as get_calibration
-from superwitness.quality.comparison import ChangedCase as ChangedCase
 from superwitness.quality.comparison import Comparison as Comparison
-from superwitness.quality.comparison import Measure as Measure
 from superwitness.quality.comparison import compare_configurations as compare_configurations
 from superwitness.quality.experiments import ExperimentTracker as ExperimentTracker
 from superwitness.quality.feedback import record_outcome as record_outcome
@@ -19,10 +16,8 @@ from superwitness.quality.feedback import record_vote as record_vote
 from superwitness.quality.groups import Group as Group
 from superwitness.quality.groups import score_groups as score_groups
 from superwitness.quality.scores import GetScores as GetScores
-from superwitness.quality.scores import Scores as Scores
 from superwitness.quality.scores import get_scores as get_scores
 from superwitness.quality.selection import JUDGED_REF as JUDGED_REF
-from superwitness.quality.selection import Caveat as Caveat
 from superwitness.quality.values import scale_of as scale_of
 from superwitness.quality.values import worth as worth
 

@@ -140,7 +140,7 @@ def test_export_imports_back_unchanged(lab, name, format):
     lab.post(f"/v1/datasets/{name}", cases=cases)
     text = lab.get(f"/v1/datasets/{name}/export", format=format)["text"]
     assert imported(lab, f"{name}-back", text) == lab.get(f"/v1/datasets/{name}")["cases"]
-    assert format != "csv" or ",'=1+1," in text
+    assert format != "csv" or ',"\'=1+1",' in text
 
 
 def test_every_result_is_exported_and_imports_back(lab, models, name):

@@ -1,4 +1,5 @@
-from superwitness.plugin import OWNER, Context, Host
+from superwitness.plugin import Context, Host
+from superwitness.plugin.access import OWNER
 from superwitness_evals.demo import fill
 from superwitness_evals.public import list_gates
 

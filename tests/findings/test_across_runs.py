@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
-from superwitness.plugin import Detector, Finding, hookimpl
+from superwitness.plugin import hookimpl
+from superwitness.plugin.detecting import Detector, Finding
 from superwitness.testing.servers import eventually
 from tests.conftest import on_sqlite
 from tests.support.api import address, listed, refusal

@@ -12,15 +12,8 @@ import pytest
 
 from superwitness.errors import PluginError
 from superwitness.host import Host
-from superwitness.plugin import (
-    Manifest,
-    PluginSettings,
-    RunFacts,
-    RunSource,
-    SettingsError,
-    VerdictSink,
-    hookimpl,
-)
+from superwitness.plugin import Manifest, PluginSettings, RunFacts, RunSource, SettingsError, hookimpl
+from superwitness.plugin.judging import VerdictSink
 from superwitness.testing.servers import process_environ, run_cli
 from tests.conftest import on_sqlite
 from tests.kit.packages import declare

@@ -6,7 +6,9 @@ import pytest
 
 from superwitness.hooks.dispatch import Dispatcher
 from superwitness.host import Host
-from superwitness.plugin import Found, RunFacts, RunRef, RunSource, TraceEngine, VerdictSink
+from superwitness.plugin import RunFacts, RunRef, RunSource
+from superwitness.plugin.judging import VerdictSink
+from superwitness.plugin.telemetry import Found, TraceEngine
 from superwitness.testing import contracts
 from superwitness.testing.contracts.base import Caller
 from superwitness_embedded.tables import database_of

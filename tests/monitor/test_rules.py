@@ -3,7 +3,7 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from superwitness.plugin import verdicts
+from superwitness.plugin.judging import verdicts
 from superwitness.testing.servers import eventually
 from superwitness.testing.stand_in import Reply
 from tests.conftest import on_postgres, on_sqlite

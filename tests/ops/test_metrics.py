@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from superwitness.plugin import AttemptSource, SourceError, hookimpl
+from superwitness.plugin import SourceError, hookimpl
+from superwitness.plugin.sources import AttemptSource
 from superwitness.testing.servers import eventually
 from superwitness.testing.stand_in import StandIn
 from superwitness_ops import exporting

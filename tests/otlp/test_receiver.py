@@ -10,7 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from superwitness.plugin import Refusal, TraceEngine, hookimpl
+from superwitness.plugin import Refusal, hookimpl
+from superwitness.plugin.telemetry import TraceEngine
 from superwitness_otlp import http, intake
 from tests.conftest import on_sqlite
 from tests.support.api import address, listed

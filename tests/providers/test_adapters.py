@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from superwitness.plugin import Message, Part, said
+from superwitness.plugin.steps import Message, Part, said
 from superwitness_providers.public import Request, Tool, complete, embed
 from tests.support.models import Call
 

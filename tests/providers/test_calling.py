@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from msgspec import Struct
 
-from superwitness.plugin import said
+from superwitness.plugin.steps import said
 from superwitness.testing.servers import run_cli
 from superwitness_providers.public import (
     ModelError,

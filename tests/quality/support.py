@@ -2,7 +2,7 @@
 
 import secrets
 
-from superwitness.plugin import SUCCESS, NewVerdict, open_ledger
+from superwitness.plugin.judging import SUCCESS, NewVerdict, open_ledger
 from tests.support.otlp import new_trace, send, span
 
 

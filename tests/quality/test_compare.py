@@ -7,7 +7,8 @@ import mcp
 import pytest
 from mcp.client.streamable_http import streamable_http_client
 
-from superwitness.plugin import Detector, Finding, hookimpl
+from superwitness.plugin import hookimpl
+from superwitness.plugin.detecting import Detector, Finding
 from superwitness.plugin.quality import ExperimentTracker
 from superwitness.testing.servers import run_cli
 from superwitness.times import format_time, from_ns

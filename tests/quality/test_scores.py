@@ -1,6 +1,6 @@
 import pytest
 
-from superwitness.plugin import SUCCESS, open_ledger
+from superwitness.plugin.judging import SUCCESS, open_ledger
 from tests.conftest import on_sqlite
 from tests.quality.support import add_runs, caveats, person, score, scored_runs
 from tests.support.api import judge, refusal

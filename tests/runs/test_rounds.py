@@ -1,4 +1,5 @@
-from superwitness.plugin import Dialect, hookimpl
+from superwitness.plugin import hookimpl
+from superwitness.plugin.steps import Dialect
 from tests.support.api import listed
 from tests.support.otlp import chat, new_trace, send, span
 

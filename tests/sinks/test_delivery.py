@@ -9,7 +9,8 @@ import pytest
 from standardwebhooks import Webhook
 
 from superwitness.host import Host
-from superwitness.plugin import NewVerdict, VerdictSink, hookimpl, open_ledger
+from superwitness.plugin import hookimpl
+from superwitness.plugin.judging import NewVerdict, VerdictSink, open_ledger
 from superwitness.testing.servers import eventually
 from superwitness.testing.stand_in import Reply, StandIn
 from tests.conftest import on_sqlite

@@ -9,9 +9,9 @@ from urllib.parse import quote
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from superwitness.demo.fleet import fill_store
 from superwitness.rest.app import create_app
 from superwitness.testing.servers import Server
+from superwitness_demo.fleet import fill_store
 from tests.support.api import judge
 from tests.support.evals import run_experiment, send_refund_run
 from tests.support.models import Models

@@ -2,7 +2,8 @@ import json
 from contextlib import closing
 from types import SimpleNamespace
 
-from superwitness.plugin import NewVerdict, hookimpl, open_ledger
+from superwitness.plugin import hookimpl
+from superwitness.plugin.judging import NewVerdict, open_ledger
 from superwitness.plugin.upkeep import Eraser
 from superwitness.testing.servers import eventually, run_cli
 from tests.conftest import on_sqlite

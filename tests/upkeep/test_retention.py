@@ -5,7 +5,8 @@ import pytest
 
 from superwitness.errors import SettingsError
 from superwitness.host import Host
-from superwitness.plugin import OWNER, Context
+from superwitness.plugin import Context
+from superwitness.plugin.access import OWNER
 from superwitness.testing.servers import Server, eventually
 from superwitness.upkeep.forgetting import forget
 from tests.conftest import on_sqlite

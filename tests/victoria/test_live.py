@@ -10,7 +10,8 @@ from datetime import timedelta
 import pytest
 
 from superwitness.host import Host
-from superwitness.plugin import Query, from_ns
+from superwitness.plugin.telemetry import Query
+from superwitness.plugin.text import from_ns
 from superwitness.testing.contracts import LogEngineContract, TraceEngineContract
 from superwitness.testing.servers import Server, eventually, run_cli
 from superwitness_otlp.decoding import decode

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from superwitness.demo.fleet import fill_store
 from superwitness.testing.servers import Server
+from superwitness_demo.fleet import fill_store
 from tests.support.browser import browse, chromium  # noqa: F401
 
 

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from superwitness.plugin import SourceError, TraceEngine, hookimpl
-from superwitness.plugin.sessions import SignIn
+from superwitness.plugin import SourceError, hookimpl
+from superwitness.plugin.access import SignIn
+from superwitness.plugin.telemetry import TraceEngine
 from superwitness.testing.servers import PROGRAM, eventually, free_port, process_environ
 from superwitness.web import hooks
 from tests.conftest import on_sqlite

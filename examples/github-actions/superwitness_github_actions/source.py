@@ -8,15 +8,9 @@ from typing import Any
 
 import httpx
 
-from superwitness.plugin import (
-    Attributes,
-    PolledSource,
-    RecentRun,
-    RunFacts,
-    RunStatus,
-    SourceError,
-    parse_time,
-)
+from superwitness.plugin import PolledSource, RecentRun, RunFacts, RunStatus, SourceError
+from superwitness.plugin.telemetry import Attributes
+from superwitness.plugin.text import parse_time
 from superwitness_github_actions import REPOSITORY, Settings
 from superwitness_github_actions.api import GitHub
 

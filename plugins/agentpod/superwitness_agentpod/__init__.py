@@ -2,14 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from superwitness.plugin import AttemptSource, Authenticator, Host, Manifest, Operation, hookimpl
-from superwitness.plugin.upstream import TRANSCRIPT_OPERATIONS, ServiceTokens
+from superwitness.plugin import Host, Manifest, Operation, hookimpl
+from superwitness.plugin.access import Authenticator
+from superwitness.plugin.sources import TRANSCRIPT_OPERATIONS, AttemptSource
+from superwitness.plugin.upstream import ServiceTokens
 from superwitness_agentpod.settings import AgentPodSettings
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
 
-    from superwitness.plugin.sessions import SignIn
+    from superwitness.plugin.access import SignIn
     from superwitness_agentpod.assembly import Parts
 
 manifest = Manifest(settings=AgentPodSettings)

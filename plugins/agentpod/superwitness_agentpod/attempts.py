@@ -7,17 +7,17 @@ from urllib.parse import quote
 
 from msgspec import Meta, Struct
 
-from superwitness.plugin import (
+from superwitness.plugin import Refusal, RunFacts, RunRef, SourceError
+from superwitness.plugin.sources import (
     UNKNOWN,
     Attempt,
+    Extent,
+    Passage,
     Placement,
-    Refusal,
     RunAttempts,
-    RunFacts,
-    RunRef,
-    SourceError,
+    TranscriptSource,
 )
-from superwitness.plugin.upstream import MIB, Extent, Passage, Product, Reply, TranscriptSource
+from superwitness.plugin.upstream import MIB, Product, Reply
 from superwitness_agentpod.fingerprints import Fingerprint
 
 T = TypeVar("T")

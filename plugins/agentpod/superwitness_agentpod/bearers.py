@@ -6,8 +6,9 @@ from typing import Any
 
 import jwt
 
-from superwitness.plugin import Authenticator, Host, Principal, Refusal, SourceError, upstream_principal
-from superwitness.plugin.upstream import PRINCIPAL_ID, ServiceTokens
+from superwitness.plugin import Host, Refusal, SourceError
+from superwitness.plugin.access import PRINCIPAL_ID, Authenticator, Principal, upstream_principal
+from superwitness.plugin.upstream import ServiceTokens
 from superwitness_agentpod.claims import Claims, TokenRefused, Unrecognised, Verifier
 from superwitness_agentpod.issuers import Issuer, IssuerMoved
 from superwitness_agentpod.keys import KeySet

@@ -8,7 +8,7 @@ import jwt
 import msgspec
 from msgspec import Meta, Struct, field
 
-from superwitness.plugin import PrincipalKind
+from superwitness.plugin.access import PrincipalKind
 
 LEEWAY_S = 30
 

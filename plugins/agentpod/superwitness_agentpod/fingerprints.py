@@ -6,7 +6,8 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from superwitness.plugin import UNKNOWN, write_json
+from superwitness.plugin.sources import UNKNOWN
+from superwitness.plugin.text import write_json
 
 HASHED = ("harness", "harness_version", "model", "profile", "skill_release")
 

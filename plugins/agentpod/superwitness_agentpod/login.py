@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from superwitness.plugin import Host, SourceError, StoreUnavailable
-from superwitness.plugin.sessions import cookie_name, local_path, open_session, set_cookie, spend_sign_in
+from superwitness.plugin.access import cookie_name, local_path, open_session, set_cookie, spend_sign_in
 from superwitness_agentpod.claims import TokenRefused
 from superwitness_agentpod.issuers import Grant, IssuerMoved
 from superwitness_agentpod.sessions import IssuerSignIn

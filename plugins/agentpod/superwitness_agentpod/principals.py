@@ -7,8 +7,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from superwitness.plugin import Host, Principal, PrincipalKind, SourceError
-from superwitness.plugin.upstream import PRINCIPAL_ID, Product
+from superwitness.plugin import Host, SourceError
+from superwitness.plugin.access import PRINCIPAL_ID, Principal, PrincipalKind
+from superwitness.plugin.upstream import Product
 from superwitness_agentpod.attempts import read_evidence
 from superwitness_agentpod.caching import Cached, Clock, Fetched
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
-from superwitness.plugin import Host, Principal, Refusal, SourceError, upstream_principal
-from superwitness.plugin.sessions import Session, SignIn
+from superwitness.plugin import Host, Refusal, SourceError
+from superwitness.plugin.access import Principal, Session, SignIn, upstream_principal
 from superwitness_agentpod.bearers import Bearers
 from superwitness_agentpod.claims import Claims, TokenRefused
 from superwitness_agentpod.issuers import OAUTH_TIMEOUT_S, Grant, PlaneIssuer

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from superwitness.plugin import Dialect, Manifest, Migrations, bundled_migrations, hookimpl
+from superwitness.plugin import Manifest, Migrations, bundled_migrations, hookimpl
+from superwitness.plugin.steps import Dialect
 
 if TYPE_CHECKING:
     from fastapi import APIRouter

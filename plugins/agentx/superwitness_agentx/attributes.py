@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from superwitness.plugin import Attributes, as_text, short_hash
+from superwitness.plugin.telemetry import Attributes
+from superwitness.plugin.text import as_text, short_hash
 
 SCOPE = "agentx-python"
 SESSION_PREFIX = "agentx-"

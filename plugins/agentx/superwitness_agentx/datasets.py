@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 from pydantic import Field, ValidationError
 
-from superwitness.plugin import Context, Host, Refusal, as_text, operation, short_hash
+from superwitness.plugin import Context, Host, Refusal, operation
+from superwitness.plugin.text import as_text, short_hash
 from superwitness_agentx.grading import ORDER, Grading, Switch
 from superwitness_agentx.tables import published
 from superwitness_agentx.wire import Part, Sent

@@ -1,18 +1,8 @@
 """Reads the SDK's spans, and the `agentx.*` attributes of OTLP spans."""
 
-from superwitness.plugin import (
-    Dialect,
-    Log,
-    Reading,
-    Span,
-    Step,
-    Telemetry,
-    Turn,
-    as_text,
-    count_tokens,
-    find_messages,
-    said,
-)
+from superwitness.plugin.steps import Dialect, Reading, Step, Turn, count_tokens, find_messages, said
+from superwitness.plugin.telemetry import Log, Span, Telemetry
+from superwitness.plugin.text import as_text
 from superwitness_agentx import attributes as keys
 from superwitness_agentx.trees import split_session
 

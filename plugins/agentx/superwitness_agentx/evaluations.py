@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from superwitness.plugin import Context, Principal, Refusal, as_text, clip, operation
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.access import Principal
+from superwitness.plugin.text import as_text, clip
 from superwitness_agentx import datasets
 from superwitness_agentx.attributes import prompt_of
 from superwitness_agentx.gate import pin_first

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from superwitness.plugin import Context, Refusal, operation, short_hash, write_json
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.text import short_hash, write_json
 from superwitness_agentx.wire import Part, Sent
 from superwitness_evals.public import (
     Case,

@@ -8,7 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import Context, Refusal, as_text, operation, runs
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.reading import runs
+from superwitness.plugin.text import as_text
 from superwitness_agentx.grading import RATING
 from superwitness_agentx.tables import evaluations
 from superwitness_agentx.wire import Sent

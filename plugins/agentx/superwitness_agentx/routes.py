@@ -8,17 +8,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from superwitness.plugin import (
-    Context,
-    Operation,
-    Refusal,
-    authenticate_token,
-    mend_surrogates,
-    operation,
-    operations_in,
-    token_in,
-)
+from superwitness.plugin import Context, Operation, Refusal, operation, operations_in
+from superwitness.plugin.access import authenticate_token, token_in
 from superwitness.plugin.http import host_of, json_response, parse_object, path_values, read_body
+from superwitness.plugin.text import mend_surrogates
 from superwitness_agentx import datasets, evaluations, feedback, gate, grading, results
 from superwitness_agentx.traces import receive_span
 from superwitness_otlp.public import export

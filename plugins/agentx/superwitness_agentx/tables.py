@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlmodel import Field, SQLModel
 
-from superwitness.plugin import Json, UtcTime, table_of
+from superwitness.plugin.store import Json, UtcTime, table_of
 
 
 class PublishedRow(SQLModel, table=True):

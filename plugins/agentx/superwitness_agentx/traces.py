@@ -10,24 +10,10 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Meta, Struct
 
-from superwitness.plugin import (
-    FINISHED,
-    ORIGIN,
-    SESSION_STREAM,
-    Attributes,
-    Context,
-    Host,
-    Refusal,
-    Resource,
-    Span,
-    Telemetry,
-    as_text,
-    find_run,
-    ingest,
-    runs,
-    short_hash,
-)
-from superwitness.plugin.reading import read_trace
+from superwitness.plugin import Context, Host, Refusal
+from superwitness.plugin.reading import FINISHED, ORIGIN, find_run, read_trace, runs
+from superwitness.plugin.telemetry import SESSION_STREAM, Attributes, Resource, Span, Telemetry, ingest
+from superwitness.plugin.text import as_text, short_hash
 from superwitness_agentx import attributes as keys
 from superwitness_agentx.trees import tops_of
 

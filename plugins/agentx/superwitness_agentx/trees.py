@@ -6,7 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from superwitness.plugin import Span, Telemetry, Turn, as_count, as_text, first_of, parsed, short_hash
+from superwitness.plugin.steps import Turn, as_count, first_of, parsed
+from superwitness.plugin.telemetry import Span, Telemetry
+from superwitness.plugin.text import as_text, short_hash
 from superwitness_agentx import attributes as keys
 
 _ERROR = 2

@@ -9,22 +9,19 @@ from typing import Any
 
 from msgspec import structs
 
-from superwitness.plugin import (
+from superwitness.plugin.importing import Transcript, read_time, unreadable_time
+from superwitness.plugin.steps import (
     Message,
     Part,
     Step,
     Tokens,
-    as_text,
     as_usd,
-    clip,
     count_tokens,
     first_of,
     parsed_object,
     read_message,
-    short_hash,
-    write_json,
 )
-from superwitness.plugin.importing import Transcript, read_time, unreadable_time
+from superwitness.plugin.text import as_text, clip, short_hash, write_json
 
 SOURCE = "chatlog"
 # OpenAI's format has no flag for a failed tool, and by custom the result says so first.

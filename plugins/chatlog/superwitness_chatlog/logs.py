@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from superwitness.plugin import Message, as_text, first_of, parsed_object, read_message
 from superwitness.plugin.importing import Imported, Importer, ImportFile
+from superwitness.plugin.steps import Message, first_of, parsed_object, read_message
+from superwitness.plugin.text import as_text
 from superwitness_chatlog.conversations import Entry, Names, doubts, read_entry, time_of, transcribe
 
 _LISTS = ("messages", "conversation", "input")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from superwitness.plugin import as_text, clip, parsed_object
 from superwitness.plugin.importing import Imported, ImportedVerdict, Importer, ImportFile
+from superwitness.plugin.steps import parsed_object
+from superwitness.plugin.text import as_text, clip
 from superwitness_chatlog.conversations import Names, doubts, read_entry, transcribe
 
 # tau-bench's own test of success.

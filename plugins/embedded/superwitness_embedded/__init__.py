@@ -1,6 +1,7 @@
 """The built-in trace and log engine: compressed chunks in a second SQLite file, or in Postgres."""
 
-from superwitness.plugin import Host, Job, LogEngine, Migrations, TraceEngine, bundled_migrations, hookimpl
+from superwitness.plugin import Host, Job, Migrations, bundled_migrations, hookimpl
+from superwitness.plugin.telemetry import LogEngine, TraceEngine
 from superwitness.plugin.upkeep import Eraser
 from superwitness_embedded.engine import EmbeddedLogs, EmbeddedTraces
 from superwitness_embedded.erasing import IdleEngineEraser

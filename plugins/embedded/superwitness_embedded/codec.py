@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 import zstandard
 
-from superwitness.plugin import KEY_PROJECT, Log, Resource, SourceError, Span
+from superwitness.plugin import SourceError
+from superwitness.plugin.telemetry import KEY_PROJECT, Log, Resource, Span
 from superwitness_embedded.tables import LOGS, SPANS
 
 FORMAT = b"\x01"

@@ -11,20 +11,9 @@ import msgspec
 import sqlalchemy as sa
 import zstandard
 
-from superwitness.plugin import (
-    Change,
-    Database,
-    Engine,
-    Found,
-    Host,
-    Log,
-    LogEngine,
-    Query,
-    Span,
-    TraceEngine,
-    batched,
-)
-from superwitness.plugin.upkeep import give_back_space, used_bytes
+from superwitness.plugin import Host
+from superwitness.plugin.store import Database, batched, give_back_space, used_bytes
+from superwitness.plugin.telemetry import Change, Engine, Found, Log, LogEngine, Query, Span, TraceEngine
 from superwitness_embedded.codec import Compressor, unpack
 from superwitness_embedded.tables import LOGS, SPANS, chunks, database_of, marks, packs
 

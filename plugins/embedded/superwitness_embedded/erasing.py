@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, batched, runs
+from superwitness.plugin import Host
+from superwitness.plugin.reading import runs
+from superwitness.plugin.store import batched
 from superwitness.plugin.upkeep import Eraser, Erasure
 from superwitness_embedded.engine import EmbeddedLogs, EmbeddedTraces
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 import zstandard
 
 from superwitness.plugin import Host, Job
-from superwitness.plugin.upkeep import give_back_space
+from superwitness.plugin.store import give_back_space
 from superwitness_embedded.codec import Compressor, unpack
 from superwitness_embedded.engine import new_pack, replace_blobs, stored_blobs
 from superwitness_embedded.tables import chunks, database_of

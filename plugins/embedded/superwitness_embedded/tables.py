@@ -5,7 +5,8 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from superwitness.plugin import Database, Host, Serial, UtcTime, table_of
+from superwitness.plugin import Host
+from superwitness.plugin.store import Database, Serial, UtcTime, table_of
 
 SPANS, LOGS = 0, 1
 

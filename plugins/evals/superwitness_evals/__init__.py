@@ -113,9 +113,8 @@ def register_eraser() -> Any:
     return EvalsEraser()
 
 
-@hookimpl
+@hookimpl(optionalhook=True)
 def register_demo_data() -> Any:
-    from superwitness.plugin.demo import DemoData
     from superwitness_evals.demo import fill
 
-    return DemoData(fill)
+    return fill

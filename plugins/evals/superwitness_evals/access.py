@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from superwitness.plugin import Principal, Refusal
+from superwitness.plugin import Refusal
+from superwitness.plugin.access import Principal
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 Name = Annotated[str, Field(pattern=f"^{NAME}$", description="Letters, digits, `_`, `.` and `-`.")]

@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from superwitness.plugin import Host, write_json
+from superwitness.plugin import Host
 from superwitness.plugin.outbound import Answer, CallFailed, Outbound
+from superwitness.plugin.text import write_json
 from superwitness_providers.public import signature_headers
 
 

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from superwitness.plugin import AsJson, Client, SuperWitnessError, command, print_answer
+from superwitness.plugin import Client, SuperWitnessError, command
+from superwitness.plugin.commands import AsJson, print_answer
 from superwitness_evals.datasets import files
 from superwitness_evals.datasets.operations import show_saved
 from superwitness_evals.experiments.exporting import export_results

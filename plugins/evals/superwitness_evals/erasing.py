@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, batched
+from superwitness.plugin import Host
+from superwitness.plugin.store import batched
 from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure
 from superwitness_evals.tables import cells, dataset_cases, experiments
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import re2
 
-from superwitness.plugin import clip
+from superwitness.plugin.text import clip
 
 
 def compile_pattern(pattern: str, *, case_sensitive: bool = True) -> Any:

@@ -4,20 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from superwitness.plugin import (
-    AttemptSource,
-    Authenticator,
-    Host,
-    LogEngine,
-    Manifest,
-    Operation,
-    PluginSettings,
-    RunSource,
-    SettingsError,
-    TraceEngine,
-    hookimpl,
-)
-from superwitness.plugin.upstream import TRANSCRIPT_OPERATIONS
+from superwitness.plugin import Host, Manifest, Operation, PluginSettings, RunSource, SettingsError, hookimpl
+from superwitness.plugin.access import Authenticator
+from superwitness.plugin.sources import TRANSCRIPT_OPERATIONS, AttemptSource
+from superwitness.plugin.telemetry import LogEngine, TraceEngine
 from superwitness_fake.products import FakeBoard, FakeHub
 from superwitness_fake.telemetry import FakeLogs, FakeTraces
 from superwitness_fake.tokens import DevTokens

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, ClassVar
 
-from superwitness.plugin import (
+from superwitness.plugin import RunFacts, RunRef, RunSource
+from superwitness.plugin.sources import (
     UNKNOWN,
     Attempt,
     Cost,
+    Extent,
+    Passage,
     Placement,
     RunAttempts,
-    RunFacts,
-    RunRef,
-    RunSource,
     SourceVerdict,
-    parse_time,
+    TranscriptSource,
 )
-from superwitness.plugin.upstream import Extent, Passage, TranscriptSource
+from superwitness.plugin.text import parse_time
 from superwitness_fake import transcript
 
 RUN = RunRef("superpipeline", "brd_01/run_01")

@@ -1,6 +1,16 @@
 """The run's spans and logs, in engines that cannot be written to."""
 
-from superwitness.plugin import Attributes, Found, Log, LogEngine, Query, Resource, Span, TraceEngine, to_ns
+from superwitness.plugin.telemetry import (
+    Attributes,
+    Found,
+    Log,
+    LogEngine,
+    Query,
+    Resource,
+    Span,
+    TraceEngine,
+)
+from superwitness.plugin.text import to_ns
 from superwitness_fake.products import at
 
 HUB_TRACE, BOARD_TRACE = "4bf92f3577b34da6a3ce929d0e0e4736", "5bf92f3577b34da6a3ce929d0e0e4737"

@@ -3,7 +3,7 @@
 import re
 from typing import cast, get_args
 
-from superwitness.plugin import Authenticator, Principal, PrincipalKind, upstream_principal
+from superwitness.plugin.access import Authenticator, Principal, PrincipalKind, upstream_principal
 
 _KINDS: dict[str, PrincipalKind] = {
     "prn_human01": "human",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from superwitness.plugin.upstream import Passage
+from superwitness.plugin.sources import Passage
 
 SESSION = "acps_01"
 MAX_TEXT_BYTES = 16 * 1024

@@ -1,6 +1,7 @@
 """Detectors that need no model, and look at every run."""
 
-from superwitness.plugin import Detector, Host, hookimpl
+from superwitness.plugin import Host, hookimpl
+from superwitness.plugin.detecting import Detector
 from superwitness_findings.answers import Answers
 from superwitness_findings.failures import Failures
 from superwitness_findings.loops import Loops

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from superwitness.plugin import Detector, Finding, Step, Summary, plural
+from superwitness.plugin.detecting import Detector, Finding, Summary
+from superwitness.plugin.steps import Step
+from superwitness.plugin.text import plural
 from superwitness_findings.turns import Turns, asks_for_tools, ids, tokens_spent
 
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from superwitness.plugin import Detector, Finding, Step, Summary, clip, plural
-from superwitness.plugin.detecting import Severity, error_line
+from superwitness.plugin.detecting import Detector, Finding, Severity, Summary, error_line
+from superwitness.plugin.steps import Step
+from superwitness.plugin.text import clip, plural
 from superwitness_findings.answers import is_marked
 from superwitness_findings.turns import Turns, asks_for_tools, ids, tokens_spent
 

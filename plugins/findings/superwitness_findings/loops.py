@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from superwitness.plugin import Detector, Finding, Step, Summary, as_text, clip, first_of, parsed, write_json
-from superwitness.plugin.detecting import Severity, error_line
+from superwitness.plugin.detecting import Detector, Finding, Severity, Summary, error_line
+from superwitness.plugin.steps import Step, first_of, parsed
+from superwitness.plugin.text import as_text, clip, write_json
 from superwitness_findings.turns import Turns, ids
 
 REPEATS = 3

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from superwitness.plugin import FINISHED, Detector, Finding, Host, Step, Summary, runs
+from superwitness.plugin import Host
+from superwitness.plugin.detecting import Detector, Finding, Summary
+from superwitness.plugin.reading import FINISHED, runs
+from superwitness.plugin.steps import Step
 
 WINDOW = 200
 ENOUGH = 20

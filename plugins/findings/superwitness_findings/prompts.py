@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
-from superwitness.plugin import Detector, Finding, Step, Summary, as_text, clip, plural
+from superwitness.plugin.detecting import Detector, Finding, Summary
+from superwitness.plugin.steps import Step
+from superwitness.plugin.text import as_text, clip, plural
 from superwitness_findings.turns import Turns, ids
 
 LARGE_PROMPT = 100_000

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from superwitness.plugin import Detector, Finding, Summary, clip
+from superwitness.plugin.detecting import Detector, Finding, Summary
+from superwitness.plugin.text import clip
 from superwitness_findings.turns import asks_for_tools
 
 

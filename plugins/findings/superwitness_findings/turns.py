@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from superwitness.plugin import Step
+from superwitness.plugin.steps import Step
 
 
 def ids(steps: Iterable[Step]) -> list[str]:

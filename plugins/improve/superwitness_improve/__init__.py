@@ -93,12 +93,11 @@ def register_eraser() -> Any:
     return ProposalEraser()
 
 
-@hookimpl
+@hookimpl(optionalhook=True)
 def register_demo_data() -> Any:
-    from superwitness.plugin.demo import DemoData
     from superwitness_improve.demo import fill
 
-    return DemoData(fill)
+    return fill
 
 
 @hookimpl

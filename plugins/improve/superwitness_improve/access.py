@@ -1,6 +1,7 @@
 """Who may change what is in production."""
 
-from superwitness.plugin import Principal, Refusal
+from superwitness.plugin import Refusal
+from superwitness.plugin.access import Principal
 from superwitness_evals.public import may_evaluate
 
 

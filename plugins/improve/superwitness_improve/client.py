@@ -15,7 +15,8 @@ from urllib.parse import quote
 import httpx
 from platformdirs import user_cache_path
 
-from superwitness.plugin import SuperWitnessError, short_hash
+from superwitness.plugin import SuperWitnessError
+from superwitness.plugin.text import short_hash
 from superwitness_improve.variables import fill
 
 log = logging.getLogger(__name__)

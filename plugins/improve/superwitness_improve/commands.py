@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from superwitness.plugin import AsJson, Client, SuperWitnessError, command, print_answer
+from superwitness.plugin import Client, SuperWitnessError, command
+from superwitness.plugin.commands import AsJson, print_answer
 from superwitness_evals.public import read_tools
 from superwitness_improve.registry import entries
 

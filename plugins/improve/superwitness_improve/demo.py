@@ -1,6 +1,7 @@
 """For the demo: the support agent's prompts, one of its tools, and a proposal with scripted answers."""
 
-from superwitness.plugin import SUCCESS, Context
+from superwitness.plugin import Context
+from superwitness.plugin.judging import SUCCESS
 from superwitness.plugin.quality import get_configuration, list_configurations
 from superwitness_evals.public import SaveScorer, add_scorer, start_experiment, submit_answers
 from superwitness_improve.proposals.cases import Splitter

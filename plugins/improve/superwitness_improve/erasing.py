@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, batched, runs
+from superwitness.plugin import Host
+from superwitness.plugin.reading import runs
+from superwitness.plugin.store import batched
 from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure
 from superwitness_evals.public import cancel_experiment
 from superwitness_improve.proposals.evidence import FACET

@@ -12,12 +12,12 @@ from superwitness.plugin import (
     Manifest,
     Migrations,
     Operation,
-    RunObserver,
     Service,
     bundled_migrations,
     hookimpl,
     operations_in,
 )
+from superwitness.plugin.detecting import RunObserver
 from superwitness_monitor.settings import MonitorSettings
 
 manifest = Manifest(settings=MonitorSettings, requires=("evals", "providers"))
@@ -97,12 +97,11 @@ def register_navigation() -> list[Any]:
     ]
 
 
-@hookimpl
+@hookimpl(optionalhook=True)
 def register_demo_data() -> Any:
-    from superwitness.plugin.demo import DemoData
     from superwitness_monitor.demo import fill
 
-    return DemoData(fill)
+    return fill
 
 
 @hookimpl

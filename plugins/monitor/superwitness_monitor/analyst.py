@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from superwitness.plugin import Host, Service, Workers
+from superwitness.plugin import Host, Service
+from superwitness.plugin.operations import Workers
 
 T = TypeVar("T")
 _LOOK_EVERY_S = 60

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from superwitness.plugin import FINISHED, Host, RunObserver, Summary
+from superwitness.plugin import Host
+from superwitness.plugin.detecting import RunObserver, Summary
+from superwitness.plugin.reading import FINISHED
 from superwitness_monitor.tables import arrivals, exemptions
 
 MONITORED = "superwitness.monitor"

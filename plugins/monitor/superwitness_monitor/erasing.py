@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, batched
+from superwitness.plugin import Host
+from superwitness.plugin.store import batched
 from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure
 from superwitness_monitor.signals.raising import drop_signals, withdraw
 from superwitness_monitor.tables import (

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 from pydantic import AfterValidator
 
-from superwitness.plugin import parse_duration
+from superwitness.plugin.text import parse_duration
 
 
 def check_period(text: str) -> str:

@@ -8,27 +8,15 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import AfterValidator, Field
 
-from superwitness.plugin import (
-    FINISHED,
-    IS_CURRENT,
-    Arguments,
-    Context,
-    Host,
-    RunFilter,
-    Selector,
-    Time,
-    current_ref,
-    format_time,
-    from_ns,
-    operation,
-    parse_duration,
-    runs,
-    unix_seconds,
-    verdicts,
-)
+from superwitness.plugin import Arguments, Context, Host, operation
+from superwitness.plugin.commands import table
+from superwitness.plugin.configurations import Selector
+from superwitness.plugin.judging import IS_CURRENT, verdicts
+from superwitness.plugin.operations import RunFilter, Time
 from superwitness.plugin.quality import worth
-from superwitness.plugin.reading import get_breakdown, get_latency, get_stats
-from superwitness.plugin.terminal import table
+from superwitness.plugin.reading import FINISHED, current_ref, get_breakdown, get_latency, get_stats, runs
+from superwitness.plugin.store import unix_seconds
+from superwitness.plugin.text import format_time, from_ns, parse_duration
 from superwitness_monitor.fields import check_period
 from superwitness_monitor.tables import examples, signals
 

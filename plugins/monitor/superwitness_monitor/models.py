@@ -6,16 +6,11 @@ import sqlalchemy as sa
 from msgspec import Struct, structs
 from pydantic import Field
 
-from superwitness.plugin import (
-    SUCCESS,
-    Context,
-    Host,
-    operation,
-    runs,
-)
-from superwitness.plugin.judging import Standard
+from superwitness.plugin import Context, Host, operation
+from superwitness.plugin.commands import dollars, table
+from superwitness.plugin.judging import SUCCESS, Standard
 from superwitness.plugin.quality import GetScores, Group, score_groups
-from superwitness.plugin.terminal import dollars, table
+from superwitness.plugin.reading import runs
 from superwitness_monitor.kpis import TROUBLE, Window, finished, percent
 from superwitness_monitor.tables import examples
 

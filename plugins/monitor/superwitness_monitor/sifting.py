@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, Job, batched
+from superwitness.plugin import Host, Job
 from superwitness.plugin.judging import verdict_outbox
+from superwitness.plugin.store import batched
 from superwitness_evals.public import gates
 from superwitness_monitor.rules.queueing import queue_arrivals
 from superwitness_monitor.signals.sightings import sight_gates, sight_runs, sight_verdicts

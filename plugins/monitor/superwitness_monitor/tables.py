@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlmodel import Field, SQLModel
 
-from superwitness.plugin import Json, Serial, UtcTime, table_of
+from superwitness.plugin.store import Json, Serial, UtcTime, table_of
 
 
 class ArrivalRow(SQLModel, table=True):

@@ -6,9 +6,10 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, RunFilter, StoreUnavailable, runs
+from superwitness.plugin import Host, StoreUnavailable
 from superwitness.plugin.monitoring import check_health, jobs
-from superwitness.plugin.reading import run_findings
+from superwitness.plugin.operations import RunFilter
+from superwitness.plugin.reading import run_findings, runs
 
 Reading = tuple[str, dict[str, str], float]
 

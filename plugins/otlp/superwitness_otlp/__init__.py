@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from superwitness.plugin import Dialect, Host, Manifest, Service, hookimpl
+from superwitness.plugin import Host, Manifest, Service, hookimpl
 from superwitness.plugin.importing import Importer
+from superwitness.plugin.steps import Dialect
 from superwitness_otlp.dialects import DIALECTS
 from superwitness_otlp.settings import OtlpSettings
 

@@ -11,7 +11,8 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SeverityNumber
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from superwitness.plugin import Attributes, Event, Link, Log, Refusal, Resource, Span, Telemetry
+from superwitness.plugin import Refusal
+from superwitness.plugin.telemetry import Attributes, Event, Link, Log, Resource, Span, Telemetry
 from superwitness_otlp.json_encoding import parse_json, parse_log, parse_span
 from superwitness_otlp.limits import MAX_RECORDS, check_resources, too_many_records
 from superwitness_otlp.protobuf import parse_protobuf

@@ -4,26 +4,21 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from superwitness.plugin import (
-    Attributes,
+from superwitness.plugin import Host, Refusal
+from superwitness.plugin.access import Principal
+from superwitness.plugin.judging import (
     CreateRubric,
-    Host,
     NewVerdict,
-    Principal,
-    Refusal,
     Rubric,
-    Telemetry,
     add_rubric,
-    as_text,
     check_may_judge,
-    clip,
     find_rubric,
-    find_run,
     judge_kind_of,
     open_ledger,
-    run_id_of,
-    short_hash,
 )
+from superwitness.plugin.reading import find_run
+from superwitness.plugin.telemetry import Attributes, Telemetry, run_id_of
+from superwitness.plugin.text import as_text, clip, short_hash
 
 EVENT = "gen_ai.evaluation.result"
 OWN_VERDICT = "superwitness.verdict.id"

@@ -5,8 +5,10 @@ from itertools import count
 
 import zstandard
 
-from superwitness.plugin import Host, Principal, Refusal, Telemetry
+from superwitness.plugin import Host, Refusal
+from superwitness.plugin.access import Principal
 from superwitness.plugin.importing import MAX_RECORD, ZSTD_MAGIC, Imported, Importer, ImportFile
+from superwitness.plugin.telemetry import Telemetry
 from superwitness_otlp.decoding import decode
 from superwitness_otlp.evaluations import record_evaluations
 

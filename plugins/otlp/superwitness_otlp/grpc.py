@@ -6,7 +6,8 @@ from typing import Any
 
 import grpc
 
-from superwitness.plugin import Host, Service, SuperWitnessError, authenticate_token, token_in
+from superwitness.plugin import Host, Service, SuperWitnessError
+from superwitness.plugin.access import authenticate_token, token_in
 from superwitness_otlp.http import RPC_CODES
 from superwitness_otlp.intake import DEADLINE_S, Batch, Intake, as_refusal
 from superwitness_otlp.settings import OtlpSettings

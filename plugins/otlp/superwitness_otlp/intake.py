@@ -5,8 +5,10 @@ import threading
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from superwitness.plugin import Host, Principal, Refusal, ingest
+from superwitness.plugin import Host, Refusal
+from superwitness.plugin.access import Principal
 from superwitness.plugin.limits import overloaded
+from superwitness.plugin.telemetry import ingest
 from superwitness_otlp.decoding import decode, inflate
 from superwitness_otlp.evaluations import record_evaluations
 from superwitness_otlp.metrics import pass_on

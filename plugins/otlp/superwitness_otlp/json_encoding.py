@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from superwitness.plugin import mend_surrogates
 from superwitness.plugin.limits import check_json_density
+from superwitness.plugin.text import mend_surrogates
 
 Unsigned = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _KINDS = (

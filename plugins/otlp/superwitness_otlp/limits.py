@@ -8,8 +8,9 @@ import msgspec
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
 
-from superwitness.plugin import Log, Refusal, Span
+from superwitness.plugin import Refusal
 from superwitness.plugin.limits import MAX_ITEMS, too_many_items
+from superwitness.plugin.telemetry import Log, Span
 
 MAX_RECORDS = 100_000
 """SDKs send 512 spans at a time, and the Collector 8,192."""

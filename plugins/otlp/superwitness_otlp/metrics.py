@@ -5,8 +5,10 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-from superwitness.plugin import Host, MetricEngine, Refusal, source_refusal
+from superwitness.plugin import Host, Refusal
 from superwitness.plugin.limits import check_json_density
+from superwitness.plugin.sources import source_refusal
+from superwitness.plugin.telemetry import MetricEngine
 from superwitness_otlp.protobuf import REQUESTS, parse_protobuf
 
 _TIMEOUT_S = 30

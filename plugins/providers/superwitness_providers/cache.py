@@ -6,7 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, Job, batched, short_hash, write_json
+from superwitness.plugin import Host, Job
+from superwitness.plugin.store import batched
+from superwitness.plugin.text import short_hash, write_json
 from superwitness.plugin.upkeep import Eraser, Erasure
 from superwitness_providers.tables import model_cache
 

@@ -7,7 +7,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import structs
 
-from superwitness.plugin import Host, Prices, Tokens, clip, masked, to_ns, write_json
+from superwitness.plugin import Host
+from superwitness.plugin.steps import Prices, Tokens
+from superwitness.plugin.text import clip, to_ns, write_json
+from superwitness.plugin.upkeep import masked
 from superwitness_providers.accounts import Account, resolve
 from superwitness_providers.adapters import ADAPTERS
 from superwitness_providers.cache import key_of, recall, remember

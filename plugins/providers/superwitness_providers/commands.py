@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from superwitness.plugin import AsJson, Client, command, print_answer
+from superwitness.plugin import Client, command
+from superwitness.plugin.commands import AsJson, print_answer
 from superwitness_providers.accounts import set_provider
 
 

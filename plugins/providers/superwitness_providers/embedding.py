@@ -6,7 +6,9 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from superwitness.plugin import Host, Tokens, batched, count_tokens
+from superwitness.plugin import Host
+from superwitness.plugin.steps import Tokens, count_tokens
+from superwitness.plugin.store import batched
 from superwitness_providers.accounts import model_name, resolve
 from superwitness_providers.adapters import ADAPTERS
 from superwitness_providers.cache import key_of, recall, remember

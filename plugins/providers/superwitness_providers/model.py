@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from superwitness.plugin import Message, Part, Refusal, Tokens
+from superwitness.plugin import Refusal
+from superwitness.plugin.steps import Message, Part, Tokens
 
 
 class ModelError(Refusal):

@@ -5,7 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from superwitness.plugin import UtcTime, table_of
+from superwitness.plugin.store import UtcTime, table_of
 
 
 class ProviderRow(SQLModel, table=True):

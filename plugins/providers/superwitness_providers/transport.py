@@ -10,8 +10,9 @@ from typing import Any
 
 import msgspec
 
-from superwitness.plugin import Host, Refusal, as_text, clip, mend_surrogates, write_json
+from superwitness.plugin import Host, Refusal
 from superwitness.plugin.outbound import Answer, CallFailed, Outbound
+from superwitness.plugin.text import as_text, clip, mend_surrogates, write_json
 from superwitness_providers.accounts import Account
 from superwitness_providers.adapters import ADAPTERS
 from superwitness_providers.model import ModelError

@@ -3,7 +3,8 @@
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import Arguments, Context, operation, said
+from superwitness.plugin import Arguments, Context, operation
+from superwitness.plugin.steps import said
 from superwitness_providers.calling import complete
 from superwitness_providers.model import Request
 

@@ -1,6 +1,7 @@
 """Sends every verdict to a signed webhook, a JSON Lines file or an OTLP endpoint."""
 
-from superwitness.plugin import Host, Manifest, VerdictSink, hookimpl
+from superwitness.plugin import Host, Manifest, hookimpl
+from superwitness.plugin.judging import VerdictSink
 from superwitness_sinks.settings import SinkSettings
 
 manifest = Manifest(settings=SinkSettings)

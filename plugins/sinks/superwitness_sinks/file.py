@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from superwitness.plugin import SourceError, Verdict, VerdictSink, write_json
+from superwitness.plugin import SourceError
+from superwitness.plugin.judging import Verdict, VerdictSink
+from superwitness.plugin.text import write_json
 
 _LINE_START = b'{"id":"vrd_'
 # Above the longest verdict.

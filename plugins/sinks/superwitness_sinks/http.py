@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from superwitness.plugin import SourceError, VerdictSink
+from superwitness.plugin import SourceError
+from superwitness.plugin.judging import VerdictSink
 
 if TYPE_CHECKING:
     import httpx

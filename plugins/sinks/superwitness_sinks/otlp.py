@@ -8,7 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, SourceError, Verdict, current_ref, parse_time, runs, to_ns
+from superwitness.plugin import Host, SourceError
+from superwitness.plugin.judging import Verdict
+from superwitness.plugin.reading import current_ref, runs
+from superwitness.plugin.text import parse_time, to_ns
 from superwitness_sinks.http import HttpSink
 
 log = logging.getLogger(__name__)

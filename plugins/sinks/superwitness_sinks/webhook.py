@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from superwitness.plugin import SourceError, Verdict, write_json
+from superwitness.plugin import SourceError
+from superwitness.plugin.judging import Verdict
+from superwitness.plugin.text import write_json
 from superwitness_sinks.http import HttpSink
 
 _GATEWAY_ERRORS = (502, 503, 504)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
-from superwitness.plugin import UNKNOWN, Cost, RunFacts, SourceError, SourceVerdict
+from superwitness.plugin import RunFacts, SourceError
+from superwitness.plugin.sources import UNKNOWN, Cost, SourceVerdict
 
 Time = Annotated[datetime, Meta(tz=True)]
 Count = Annotated[int, Meta(ge=0)]

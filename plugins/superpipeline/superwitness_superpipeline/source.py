@@ -6,7 +6,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from superwitness.plugin import UNKNOWN, Attributes, Cost, Host, RunFacts, RunSource, SourceError
+from superwitness.plugin import Host, RunFacts, RunSource, SourceError
+from superwitness.plugin.sources import UNKNOWN, Cost
+from superwitness.plugin.telemetry import Attributes
 from superwitness.plugin.upstream import Product, ServiceTokens, Upstream
 from superwitness_superpipeline.evidence import Evidence, EvidenceV1
 

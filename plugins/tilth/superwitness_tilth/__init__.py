@@ -1,6 +1,7 @@
 """Imports the session folders of Tilth, an unattended coding harness."""
 
-from superwitness.plugin import Detector, RunSource, hookimpl
+from superwitness.plugin import RunSource, hookimpl
+from superwitness.plugin.detecting import Detector
 from superwitness.plugin.importing import Importer
 from superwitness_tilth.faults import HarnessFaults
 from superwitness_tilth.folders import TilthFolders

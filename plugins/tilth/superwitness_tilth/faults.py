@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from superwitness.plugin import Detector, Finding, Step, Summary, clip
-from superwitness.plugin.detecting import Severity, error_line
+from superwitness.plugin.detecting import Detector, Finding, Severity, Summary, error_line
+from superwitness.plugin.steps import Step
+from superwitness.plugin.text import clip
 from superwitness_tilth.sessions import SOURCE
 from superwitness_tilth.wording import channels_of
 

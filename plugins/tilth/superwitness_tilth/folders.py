@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from superwitness.plugin import as_text, short_hash, write_json
 from superwitness.plugin.importing import Imported, Importer, ImportFile, read_time, unreadable_time
+from superwitness.plugin.text import as_text, short_hash, write_json
 from superwitness_tilth.sessions import Session
 
 _SESSION_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")

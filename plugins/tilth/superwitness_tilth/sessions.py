@@ -6,20 +6,9 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
-from superwitness.plugin import (
-    Message,
-    Part,
-    Step,
-    StepKind,
-    as_count,
-    as_text,
-    as_usd,
-    clip,
-    count_tokens,
-    said,
-    short_hash,
-)
 from superwitness.plugin.importing import Imported, ImportedVerdict, Transcript, read_time
+from superwitness.plugin.steps import Message, Part, Step, StepKind, as_count, as_usd, count_tokens, said
+from superwitness.plugin.text import as_text, clip, short_hash
 from superwitness_tilth import wording
 from superwitness_tilth.wording import Payload
 

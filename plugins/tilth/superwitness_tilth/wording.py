@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from superwitness.plugin import as_count, as_text, parsed_object
+from superwitness.plugin.steps import as_count, parsed_object
+from superwitness.plugin.text import as_text
 
 Payload = dict[str, Any]
 

@@ -6,7 +6,8 @@ from superwitness.plugin import Host, Manifest, Migrations, bundled_migrations, 
 from superwitness_victoria.settings import VictoriaSettings
 
 if TYPE_CHECKING:
-    from superwitness.plugin import LogEngine, MetricEngine, Service, TraceEngine
+    from superwitness.plugin import Service
+    from superwitness.plugin.telemetry import LogEngine, MetricEngine, TraceEngine
 
 manifest = Manifest(settings=VictoriaSettings)
 

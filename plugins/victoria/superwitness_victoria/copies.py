@@ -16,7 +16,9 @@ import msgspec
 import zstandard
 from msgspec import structs
 
-from superwitness.plugin import Log, SourceError, Span, clip
+from superwitness.plugin import SourceError
+from superwitness.plugin.telemetry import Log, Span
+from superwitness.plugin.text import clip
 
 R = TypeVar("R", Span, Log)
 

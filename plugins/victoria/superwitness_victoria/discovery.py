@@ -13,16 +13,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import (
-    SESSION_STREAM,
-    Host,
-    Service,
-    SuperWitnessError,
-    batched,
-    run_id_of,
-    stream_namer,
-    to_ns,
-)
+from superwitness.plugin import Host, Service, SuperWitnessError
+from superwitness.plugin.store import batched
+from superwitness.plugin.telemetry import SESSION_STREAM, run_id_of, stream_namer
+from superwitness.plugin.text import to_ns
 from superwitness_victoria.endpoint import Row, Unrouted
 from superwitness_victoria.engines import VictoriaEngine
 from superwitness_victoria.fields import BATCH, RESOURCE_PREFIX, RUN_ID, SESSION_IDS, SPAN_PREFIX

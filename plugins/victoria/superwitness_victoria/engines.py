@@ -11,24 +11,22 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from superwitness.plugin import (
+from superwitness.plugin import Host, SourceError, StoreUnavailable
+from superwitness.plugin.telemetry import (
     KEY_PROJECT,
     RUN_STREAM,
     SESSION_STREAM,
     Change,
     Engine,
     Found,
-    Host,
     Log,
     LogEngine,
     Query,
-    SourceError,
     Span,
-    StoreUnavailable,
     Telemetry,
     TraceEngine,
-    to_ns,
 )
+from superwitness.plugin.text import to_ns
 from superwitness.plugin.upkeep import redact
 from superwitness_victoria import jaeger
 from superwitness_victoria.copies import COPY, LOG_COPIES, SPAN_COPIES, TRIMMED, Copier

@@ -9,7 +9,8 @@ from typing import Any
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from superwitness.plugin import Attributes, Log, Span, as_text, clip, run_id_of
+from superwitness.plugin.telemetry import Attributes, Log, Span, run_id_of
+from superwitness.plugin.text import as_text, clip
 from superwitness_victoria.copies import BODY, COPY, LOG_COPIES, SPAN_COPIES
 from superwitness_victoria.fields import BATCH, RUN_ID, STREAM
 

@@ -7,7 +7,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from superwitness.plugin import Query, SourceError, as_text
+from superwitness.plugin import SourceError
+from superwitness.plugin.telemetry import Query
+from superwitness.plugin.text import as_text
 from superwitness_victoria.endpoint import Endpoint, Row, Unrouted
 from superwitness_victoria.fields import RESOURCE_PREFIX, RUN_ID, SPAN_PREFIX, STREAM
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from superwitness.plugin import format_ns
+from superwitness.plugin.text import format_ns
 
 # VictoriaLogs refuses a query of over 16,384 bytes.
 _MAX_FILTER_BYTES = 14_000

@@ -1,6 +1,6 @@
 """Passes OTLP metrics on to VictoriaMetrics."""
 
-from superwitness.plugin import MetricEngine
+from superwitness.plugin.telemetry import MetricEngine
 from superwitness_victoria.endpoint import Endpoint, Rejected
 from superwitness_victoria.settings import VictoriaSettings
 

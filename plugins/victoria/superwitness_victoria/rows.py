@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from superwitness.plugin import Attributes, Event, Link, Log, Resource, Span, parse_time, to_ns
+from superwitness.plugin.telemetry import Attributes, Event, Link, Log, Resource, Span
+from superwitness.plugin.text import parse_time, to_ns
 from superwitness_victoria.endpoint import Row
 
 _NO_BODY = "missing _msg field"

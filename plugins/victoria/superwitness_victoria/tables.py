@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from superwitness.plugin import Json, Serial, UtcTime, table_of
+from superwitness.plugin.store import Json, Serial, UtcTime, table_of
 
 
 class MarkRow(SQLModel, table=True):

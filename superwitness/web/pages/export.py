@@ -1,8 +1,6 @@
 """Every run that passes a filter, as a file."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import structs
@@ -11,6 +9,7 @@ from starlette.responses import Response, StreamingResponse
 from superwitness.configurations.selectors import format_selector
 from superwitness.errors import Refusal
 from superwitness.runs.listing import MAX_RUNS, ListedRun, ListRuns, list_runs, page_of_runs
+from superwitness.spreadsheets import write_csv
 from superwitness.steps.usage import RunUsage
 from superwitness.text import as_text, write_json
 from superwitness.web.formats import elapsed_ms
@@ -19,18 +18,11 @@ from superwitness.web.periods import run_filter
 from superwitness.web.visits import Visit
 
 _AS_LISTED = ("ref", "title", "status", "started_at", "ended_at", "session_id", "case_id", "user_id", "error")
-_FORMULA_STARTS = frozenset("=+-@＝＋－＠")
 _COLUMNS = (
     *_AS_LISTED,
     *("input_preview", "output_preview", "project", "configuration", "duration_ms", "findings"),
     *("verdict", "verdict_standard", "verdict_judge", *RunUsage.__struct_fields__),
 )
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet runs a cell that begins with one of these; after an apostrophe it is text."""
-    is_formula = isinstance(cell, str) and (cell.lstrip()[:1] in _FORMULA_STARTS or cell[:1] in ("\t", "\r"))
-    return f"'{cell}" if is_formula else cell
 
 
 def _cells(run: ListedRun) -> list[Any]:
@@ -52,13 +44,6 @@ def _cells(run: ListedRun) -> list[Any]:
     ]
 
 
-def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
-    text = io.StringIO()
-    # Unquoted, a semicolon would begin a new cell, and so perhaps a formula, where that is the separator.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in rows)
-    return text.getvalue().encode()
-
-
 @page("GET /runs/export")
 def export(visit: Visit) -> Response:
     """Download every run that passes a filter, as CSV or JSON Lines."""
@@ -70,11 +55,10 @@ def export(visit: Visit) -> Response:
     def chunks() -> Iterator[bytes]:
         runs, cursor = first.runs, first.next_cursor
         if format == "csv":
-            # Without the byte-order mark, Excel takes the file for a legacy encoding.
-            yield "\ufeff".encode() + _csv([_COLUMNS])
+            yield write_csv([_COLUMNS]).encode()
         while True:
             if format == "csv":
-                yield _csv(map(_cells, runs))
+                yield write_csv(map(_cells, runs), continued=True).encode()
             else:
                 yield b"".join(write_json(run) + b"\n" for run in runs)
             if not cursor:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from superwitness.plugin import as_text
+from superwitness.plugin.text import as_text
 from superwitness_evals.datasets.cases import Case, ToolCall
 
 Function = Callable[..., Any]

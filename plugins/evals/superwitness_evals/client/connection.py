@@ -6,7 +6,8 @@ from typing import Any
 import httpx
 import tenacity
 
-from superwitness.plugin import SuperWitnessError, write_json
+from superwitness.plugin import SuperWitnessError
+from superwitness.plugin.text import write_json
 from superwitness_providers.public import asked_wait_s
 
 

@@ -16,7 +16,8 @@ from opentelemetry.trace import TracerProvider
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from superwitness.plugin import batched, clip, write_json
+from superwitness.plugin.store import batched
+from superwitness.plugin.text import clip, write_json
 from superwitness_evals.client.agents import Agent, Answer, Function, storable
 from superwitness_evals.client.connection import Connection
 from superwitness_evals.client.reports import Report

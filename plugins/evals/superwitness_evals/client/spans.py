@@ -8,7 +8,7 @@ from opentelemetry import context, trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
-from superwitness.plugin import ORIGIN
+from superwitness.plugin.reading import ORIGIN
 from superwitness_evals.experiments.model import root_id_of
 
 

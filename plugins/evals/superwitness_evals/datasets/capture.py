@@ -7,19 +7,10 @@ from typing import Any, Literal
 from msgspec import Struct
 from pydantic import Field, JsonValue
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Host,
-    Recording,
-    Refusal,
-    as_text,
-    format_time,
-    operation,
-    parsed,
-    said,
-    short_hash,
-)
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.reading import Recording
+from superwitness.plugin.steps import parsed, said
+from superwitness.plugin.text import as_text, format_time, short_hash
 from superwitness_evals.access import Name, may_evaluate
 from superwitness_evals.datasets.cases import Case, Recorded, Said, Source, ToolCall, Turn
 from superwitness_evals.datasets.operations import show_saved

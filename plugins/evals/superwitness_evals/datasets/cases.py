@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from superwitness.plugin import as_text, short_hash
+from superwitness.plugin.text import as_text, short_hash
 from superwitness_evals.access import Strict
 
 MAX_CASE_BYTES = 2**20

@@ -1,8 +1,6 @@
 """Import and export."""
 
 import base64
-import csv
-import io
 import json
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,11 +8,12 @@ from typing import Any, Literal
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import Context, Refusal, as_text, operation
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.text import as_text, write_csv
 from superwitness_evals.access import may_evaluate
 from superwitness_evals.datasets.operations import MAX_BODY_BYTES, DatasetVersion, NamedDataset
 from superwitness_evals.datasets.reading import JSON_COLUMNS, read_cases
-from superwitness_evals.datasets.sheets import FORMULA, bad_file
+from superwitness_evals.datasets.sheets import bad_file
 from superwitness_evals.datasets.versions import Saved, load_cases, require_dataset, save_cases
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -64,13 +63,8 @@ def import_dataset(context: Context, args: ImportDataset) -> Saved:
 
 
 def csv_text(rows: Sequence[dict[str, Any]]) -> str:
-    """With the mark by which Excel knows UTF-8, and no cell that a spreadsheet would run."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    out = io.StringIO()
-    writer = csv.writer(out)
-    for values in [columns, *([as_text(row.get(name)) for name in columns] for row in rows)]:
-        writer.writerow([f"'{text}" if FORMULA.match(text) else text for text in values])
-    return "\ufeff" + out.getvalue()
+    return write_csv([columns, *([as_text(row.get(name)) for name in columns] for row in rows)])
 
 
 def flat(row: dict[str, Any]) -> dict[str, Any]:

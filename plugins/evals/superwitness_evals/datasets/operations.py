@@ -7,17 +7,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Limit,
-    Refusal,
-    offset_cursor,
-    operation,
-    plural,
-    read_offset,
-)
+from superwitness.plugin import Arguments, Context, Refusal, operation
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.text import plural
 from superwitness_evals.access import Name, Version, may_evaluate
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.datasets.versions import (

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from superwitness.plugin import as_text
 from superwitness.plugin.limits import check_json_density
+from superwitness.plugin.text import as_text
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.datasets.sheets import Record, bad_file, no_input, read_csv, read_workbook
 from superwitness_evals.datasets.versions import MAX_CASES

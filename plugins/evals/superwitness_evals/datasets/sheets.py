@@ -10,7 +10,8 @@ from datetime import datetime, time
 from itertools import islice
 from typing import Any
 
-from superwitness.plugin import Refusal, clip
+from superwitness.plugin import Refusal
+from superwitness.plugin.text import clip, unguarded
 from superwitness_evals.datasets.cases import MAX_CASE_BYTES
 
 Record = tuple[str, dict[str, Any]]
@@ -22,8 +23,6 @@ Recognise = Callable[[Sequence[str]], int]
 _ROWS_BEFORE_HEADER = 30
 _MAX_UNPACKED_BYTES = 256 * 2**20
 _MAX_CELLS = 5_000_000
-# A spreadsheet would run text that starts so. Export puts a quote in front, and import takes it off.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def bad_file(message: str) -> Refusal:
@@ -79,7 +78,7 @@ def _csv_rows(text: str, delimiter: str, *, strict: bool = False, spaced: bool =
     number = 0
     try:
         for number, row in enumerate(reader, 1):
-            yield number, [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in row]
+            yield number, [unguarded(cell) for cell in row]
     except csv.Error as error:
         if strict:
             raise bad_file(

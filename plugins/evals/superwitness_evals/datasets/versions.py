@@ -7,7 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import Context, Host, Refusal, batched, format_time, masked
+from superwitness.plugin import Context, Host, Refusal
+from superwitness.plugin.store import batched
+from superwitness.plugin.text import format_time
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.datasets.cases import MAX_CASE_BYTES, Case, read_case, with_ids
 from superwitness_evals.tables import dataset_cases, datasets
 

@@ -13,21 +13,13 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from superwitness.plugin import (
-    Host,
-    Prices,
-    Principal,
-    Recording,
-    Span,
-    SuperWitnessError,
-    Telemetry,
-    as_text,
-    clip,
-    ingest,
-    masked,
-    runs,
-)
-from superwitness.plugin.reading import read_trace, recording_of, run_aliases
+from superwitness.plugin import Host, SuperWitnessError
+from superwitness.plugin.access import Principal
+from superwitness.plugin.reading import Recording, read_trace, recording_of, run_aliases, runs
+from superwitness.plugin.steps import Prices
+from superwitness.plugin.telemetry import Span, Telemetry, ingest
+from superwitness.plugin.text import as_text, clip
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.experiments.model import CellKey, Plan
 from superwitness_evals.experiments.tracing import Trace

@@ -7,22 +7,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Context,
-    Cursor,
-    Limit,
-    as_text,
-    clip,
-    offset_cursor,
-    operation,
-    read_offset,
-)
+from superwitness.plugin import Context, operation
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.text import as_text, clip
 from superwitness_evals.experiments.cells import WITH_RUNS, read_cell
 from superwitness_evals.experiments.marks import marks_of
-from superwitness_evals.experiments.model import (
-    Plan,
-    find_plan,
-)
+from superwitness_evals.experiments.model import Plan, find_plan
 from superwitness_evals.experiments.results import RUN_FIGURES, figures_of
 from superwitness_evals.experiments.starting import NamedExperiment
 from superwitness_evals.experiments.tallies import Tally

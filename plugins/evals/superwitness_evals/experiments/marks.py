@@ -7,7 +7,9 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import IS_CURRENT, SUCCESS, Arguments, Context, Verdict, batched, operation, verdicts
+from superwitness.plugin import Arguments, Context, operation
+from superwitness.plugin.judging import IS_CURRENT, SUCCESS, Verdict, verdicts
+from superwitness.plugin.store import batched
 
 
 def marks_of(context: Context, refs: Sequence[str]) -> dict[str, sa.Row[Any]]:

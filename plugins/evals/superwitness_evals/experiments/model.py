@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import Host, Refusal, format_optional, format_selector, format_time, short_hash
+from superwitness.plugin import Host, Refusal
+from superwitness.plugin.configurations import format_selector
+from superwitness.plugin.text import format_optional, format_time, short_hash
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.datasets.versions import case_rows, load_cases
 from superwitness_evals.experiments.variants import Variant

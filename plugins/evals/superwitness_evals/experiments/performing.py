@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic import Field, JsonValue, ValidationError
 
-from superwitness.plugin import Host, Message, SuperWitnessError, as_text, said
+from superwitness.plugin import Host, SuperWitnessError
 from superwitness.plugin.outbound import CallFailed
+from superwitness.plugin.steps import Message, said
+from superwitness.plugin.text import as_text
 from superwitness_evals.access import Strict
 from superwitness_evals.calls import json_of, post_signed
 from superwitness_evals.datasets.cases import Case, Recorded, ToolCall

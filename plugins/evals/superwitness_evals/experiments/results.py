@@ -8,18 +8,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Limit,
-    offset_cursor,
-    operation,
-    read_offset,
-    runs,
-)
+from superwitness.plugin import Arguments, Context, operation
+from superwitness.plugin.commands import more
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
 from superwitness.plugin.quality import Comparison, compare_configurations, get_scores
-from superwitness.plugin.terminal import more
+from superwitness.plugin.reading import runs
 from superwitness_evals.access import Name
 from superwitness_evals.experiments.cells import WITH_RUNS
 from superwitness_evals.experiments.model import (

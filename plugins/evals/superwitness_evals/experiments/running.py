@@ -12,17 +12,11 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from superwitness.plugin import (
-    FINISHED,
-    Host,
-    Job,
-    Prices,
-    StoreUnavailable,
-    SuperWitnessError,
-    open_ledger,
-    runs,
-)
+from superwitness.plugin import Host, Job, StoreUnavailable, SuperWitnessError
+from superwitness.plugin.judging import open_ledger
 from superwitness.plugin.quality import ExperimentTracker
+from superwitness.plugin.reading import FINISHED, runs
+from superwitness.plugin.steps import Prices
 from superwitness_evals.erasing import erase_again
 from superwitness_evals.experiments.cells import (
     WITH_RUNS,

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import Arguments, Context, Host, Refusal, clip, operation, short_hash
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.text import clip, short_hash
 from superwitness_evals.access import Name, Version, may_evaluate
 from superwitness_evals.datasets.capture import case_from
 from superwitness_evals.datasets.cases import Case

@@ -7,16 +7,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field, JsonValue
 
-from superwitness.plugin import (
-    Context,
-    Cursor,
-    Limit,
-    Refusal,
-    as_text,
-    offset_cursor,
-    operation,
-    read_offset,
-)
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.text import as_text
 from superwitness_evals.access import Strict, may_evaluate
 from superwitness_evals.datasets.cases import Case, ToolCall
 from superwitness_evals.experiments.cells import Cell, answered, store_cells

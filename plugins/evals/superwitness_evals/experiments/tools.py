@@ -5,8 +5,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from superwitness.plugin import Host, Part, as_text, result_text
+from superwitness.plugin import Host
 from superwitness.plugin.outbound import Answer, CallFailed
+from superwitness.plugin.steps import Part, result_text
+from superwitness.plugin.text import as_text
 from superwitness_evals.calls import json_of, post_signed
 from superwitness_evals.datasets.cases import ToolCall
 from superwitness_evals.experiments.tracing import Trace

@@ -7,7 +7,10 @@ from typing import Any
 
 import msgspec
 
-from superwitness.plugin import ORIGIN, Message, Part, Resource, Span, as_text, said
+from superwitness.plugin.reading import ORIGIN
+from superwitness.plugin.steps import Message, Part, said
+from superwitness.plugin.telemetry import Resource, Span
+from superwitness.plugin.text import as_text
 from superwitness_evals.datasets.cases import Case, ToolCall
 from superwitness_evals.experiments.model import CellKey, Plan, root_id_of, trace_id_of
 from superwitness_providers.public import Reply, Request

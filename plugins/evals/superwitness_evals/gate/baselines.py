@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import Context, Host, Refusal, format_time, operation
+from superwitness.plugin import Context, Host, Refusal, operation
+from superwitness.plugin.text import format_time
 from superwitness_evals.access import Name, may_evaluate
 from superwitness_evals.datasets.versions import require_dataset
 from superwitness_evals.experiments.model import Plan, find_plan

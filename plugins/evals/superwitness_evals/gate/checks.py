@@ -6,8 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from superwitness.plugin import Context, Host, plural
+from superwitness.plugin import Context, Host
 from superwitness.plugin.quality import mean_of
+from superwitness.plugin.text import plural
 from superwitness_evals.datasets.versions import load_cases
 from superwitness_evals.experiments.model import Plan
 from superwitness_evals.experiments.results import compare

@@ -7,17 +7,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Limit,
-    Refusal,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-)
+from superwitness.plugin import Arguments, Context, Refusal, operation
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.text import format_time
 from superwitness_evals.access import Name, may_evaluate
 from superwitness_evals.experiments.model import Plan, find_plan
 from superwitness_evals.experiments.tallies import Tally

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from superwitness.plugin import Refusal, as_text
+from superwitness.plugin import Refusal
+from superwitness.plugin.text import as_text
 from superwitness.plugin.web import View, Visit, page, panel
 from superwitness_evals.datasets.capture import capture_case, draft_case
 from superwitness_evals.datasets.files import MAX_FILE_BYTES, export_dataset, import_dataset

@@ -5,7 +5,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from superwitness.plugin import Refusal, as_text
+from superwitness.plugin import Refusal
+from superwitness.plugin.text import as_text
 from superwitness.plugin.web import View, Visit, page, panel
 from superwitness_evals.datasets.operations import list_datasets
 from superwitness_evals.experiments.model import Plan, find_plan

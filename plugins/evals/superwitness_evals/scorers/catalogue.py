@@ -9,19 +9,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field, ValidationError
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    CreateRubric,
-    Host,
-    Refusal,
-    Rubric,
-    add_rubric,
-    find_rubric,
-    format_time,
-    operation,
-)
-from superwitness.plugin.judging import rubric_of
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.judging import CreateRubric, Rubric, add_rubric, find_rubric, rubric_of
+from superwitness.plugin.text import format_time
 from superwitness_evals.access import NAME, Name, Version
 from superwitness_evals.scorers.model import Config, ScorerKind
 from superwitness_evals.tables import scorers

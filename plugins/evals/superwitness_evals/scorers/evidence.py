@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from superwitness.plugin import as_text
-from superwitness.plugin.replay import digest
+from superwitness.plugin.reading import digest
+from superwitness.plugin.text import as_text
 from superwitness_evals.scorers.subjects import Subject
 
 _CHARS_A_TOKEN = 3

@@ -1,6 +1,6 @@
 """Marks text as data in a prompt."""
 
-from superwitness.plugin import short_hash
+from superwitness.plugin.text import short_hash
 
 
 def fenced(label: str, text: str) -> str:

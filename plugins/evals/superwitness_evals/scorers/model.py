@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from superwitness.plugin import Host, Rubric, SuperWitnessError
+from superwitness.plugin import Host, SuperWitnessError
+from superwitness.plugin.judging import Rubric
 from superwitness_evals.access import Strict
 from superwitness_evals.scorers.subjects import Subject
 

@@ -9,26 +9,20 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
+from superwitness.plugin import Context, Host, Refusal, StoreUnavailable, SuperWitnessError, operation
+from superwitness.plugin.judging import (
     IS_CURRENT,
-    Context,
-    Host,
+    Ledger,
     NewVerdict,
-    Refusal,
     Rubric,
-    StoreUnavailable,
-    SuperWitnessError,
     check_may_judge,
-    clip,
-    masked,
     open_ledger,
-    operation,
-    short_hash,
+    verdict_reasons,
     verdicts,
-    write_json,
 )
-from superwitness.plugin.judging import Ledger, verdict_reasons
 from superwitness.plugin.quality import scale_of, worth
+from superwitness.plugin.text import clip, short_hash, write_json
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.access import may_evaluate
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.scorers.catalogue import (

@@ -9,20 +9,11 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Host,
-    Recording,
-    Refusal,
-    RunArguments,
-    RunRef,
-    Step,
-    as_text,
-    find_messages,
-    parsed,
-    runs,
-)
-from superwitness.plugin.reading import RunReader
+from superwitness.plugin import Arguments, Host, Refusal, RunRef
+from superwitness.plugin.operations import RunArguments
+from superwitness.plugin.reading import Recording, RunReader, runs
+from superwitness.plugin.steps import Step, find_messages, parsed
+from superwitness.plugin.text import as_text
 from superwitness_evals.datasets.cases import Case, ToolCall
 
 Kind = Literal["run", "session"]

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from superwitness.plugin import Context, Refusal, short_hash
+from superwitness.plugin import Context, Refusal
+from superwitness.plugin.text import short_hash
 from superwitness_evals.public import Case, case_from
 from superwitness_improve.proposals.evidence import Seen
 from superwitness_improve.proposals.model import Example

@@ -8,10 +8,11 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import IS_CURRENT, Host, Refusal, SuperWitnessError, as_text, clip, said, verdicts
-from superwitness.plugin.judging import WITH_REASONS
-from superwitness.plugin.reading import names_of_run
-from superwitness.plugin.replay import digest
+from superwitness.plugin import Host, Refusal, SuperWitnessError
+from superwitness.plugin.judging import IS_CURRENT, WITH_REASONS, verdicts
+from superwitness.plugin.reading import digest, names_of_run
+from superwitness.plugin.steps import said
+from superwitness.plugin.text import as_text, clip
 from superwitness_evals.public import DraftScorer, Prepared, fenced, load_subject
 from superwitness_improve.proposals.model import Change, Draft, Example, Stored, Theme, Unusable
 from superwitness_improve.proposals.tuning import FIELDS, find_judge, wording_of

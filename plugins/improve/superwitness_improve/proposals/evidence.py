@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from superwitness.plugin import IS_CURRENT, Host, runs, verdicts
+from superwitness.plugin import Host
+from superwitness.plugin.judging import IS_CURRENT, verdicts
 from superwitness.plugin.quality import JUDGED_REF, scale_of, worth
-from superwitness.plugin.reading import run_aliases
+from superwitness.plugin.reading import run_aliases, runs
 from superwitness_improve.registry.traffic import called
 from superwitness_improve.registry.usage import NAMED, has_facet, hashes_of_prompt, sets_by_hash
 from superwitness_improve.registry.versions import Row, is_of

@@ -6,7 +6,8 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import Context, Host, Principal, Refusal, SuperWitnessError
+from superwitness.plugin import Context, Host, Refusal, SuperWitnessError
+from superwitness.plugin.access import Principal
 from superwitness_improve.tables import examples, proposals
 
 Target = Literal["prompt", "tool", "judge"]

@@ -9,16 +9,11 @@ import msgspec
 import sqlalchemy as sa
 from pydantic import Field, model_validator
 
-from superwitness.plugin import SUCCESS, Arguments, Context, Host, Refusal, Time
+from superwitness.plugin import Arguments, Context, Host, Refusal
+from superwitness.plugin.judging import SUCCESS
+from superwitness.plugin.operations import Time
 from superwitness.plugin.outbound import Outbound
-from superwitness_evals.public import (
-    Case,
-    SaveScorer,
-    add_scorer,
-    find_scorer,
-    load_cases,
-    require_dataset,
-)
+from superwitness_evals.public import Case, SaveScorer, add_scorer, find_scorer, load_cases, require_dataset
 from superwitness_evals.public import Name as DatasetName
 from superwitness_improve.proposals.cases import Splitter
 from superwitness_improve.proposals.evidence import Seen, recent_runs

@@ -9,23 +9,13 @@ import sqlalchemy as sa
 from msgspec import Struct, structs
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Host,
-    Limit,
-    format_optional,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-    run_page,
-    runs,
-)
+from superwitness.plugin import Arguments, Context, Host, operation
+from superwitness.plugin.commands import more
 from superwitness.plugin.configurations import unified_diff
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
 from superwitness.plugin.quality import Comparison, compare_configurations
-from superwitness.plugin.terminal import more
+from superwitness.plugin.reading import run_page, runs
+from superwitness.plugin.text import format_optional, format_time
 from superwitness_evals.public import find_scorer
 from superwitness_improve.proposals.drafting import base_text
 from superwitness_improve.proposals.model import (

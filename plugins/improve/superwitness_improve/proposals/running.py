@@ -3,7 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from superwitness.plugin import Host, Job, Refusal, StoreUnavailable, SuperWitnessError, clip, masked
+from superwitness.plugin import Host, Job, Refusal, StoreUnavailable, SuperWitnessError
+from superwitness.plugin.text import clip
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.public import cancel_experiment, get_experiment, retry_experiment
 from superwitness_improve.proposals.drafting import write_draft
 from superwitness_improve.proposals.model import (

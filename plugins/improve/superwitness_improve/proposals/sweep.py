@@ -8,8 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import Context, Host, Job, Refusal, format_optional, operation, runs
+from superwitness.plugin import Context, Host, Job, Refusal, operation
 from superwitness.plugin.judging import verdict_outbox
+from superwitness.plugin.reading import runs
+from superwitness.plugin.text import format_optional
 from superwitness_evals.public import list_scorers
 from superwitness_improve.proposals.evidence import bad_share, recent_runs
 from superwitness_improve.proposals.model import BUILT_IN, OPEN, WORKING, Stored, own_context

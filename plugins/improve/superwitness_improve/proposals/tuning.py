@@ -9,8 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Context, Host, Refusal, SuperWitnessError, batched, runs, short_hash, verdicts
+from superwitness.plugin import Context, Host, Refusal, SuperWitnessError
+from superwitness.plugin.judging import verdicts
 from superwitness.plugin.quality import Calibration, cohen_kappa, compare_paired, get_calibration
+from superwitness.plugin.reading import runs
+from superwitness.plugin.store import batched
+from superwitness.plugin.text import short_hash
 from superwitness_evals.public import (
     DraftScorer,
     Prepared,

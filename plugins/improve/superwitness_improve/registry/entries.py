@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import AfterValidator, Field, model_validator
 
-from superwitness.plugin import Arguments, Context, format_time, operation
+from superwitness.plugin import Arguments, Context, operation
+from superwitness.plugin.text import format_time
 from superwitness_evals.public import Version, check_schema
 from superwitness_improve.access import may_draft
 from superwitness_improve.registry.versions import (

@@ -7,18 +7,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Limit,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-)
+from superwitness.plugin import Arguments, Context, operation
+from superwitness.plugin.commands import more
 from superwitness.plugin.configurations import unified_diff
-from superwitness.plugin.terminal import more
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.text import format_time
 from superwitness_evals.public import Version
 from superwitness_improve.access import may_draft
 from superwitness_improve.registry.entries import Head, head_fields

@@ -9,23 +9,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Host,
-    Limit,
-    Refusal,
-    Time,
-    as_text,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-    runs,
-)
-from superwitness.plugin.reading import run_usage
-from superwitness.plugin.terminal import more
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.commands import more
+from superwitness.plugin.operations import Cursor, Limit, Time, offset_cursor, read_offset
+from superwitness.plugin.reading import run_usage, runs
+from superwitness.plugin.text import as_text, format_time
 from superwitness_evals.public import load_subject
 from superwitness_improve.access import may_draft
 from superwitness_improve.registry.entries import Tool, check_parameters, save_tool, show_saved

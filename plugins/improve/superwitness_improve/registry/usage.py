@@ -7,19 +7,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import (
-    RUN_PATH,
-    Context,
-    Refusal,
-    RunArguments,
-    as_text,
-    find_run,
-    format_selector,
-    operation,
-    runs,
-    short_hash,
-)
-from superwitness.plugin.configurations import configuration_facets, configuration_texts
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.configurations import configuration_facets, configuration_texts, format_selector
+from superwitness.plugin.operations import RUN_PATH, RunArguments
+from superwitness.plugin.reading import find_run, runs
+from superwitness.plugin.text import as_text, short_hash
 from superwitness_evals.public import read_tools
 from superwitness_improve.registry.versions import Row, hash_of, tool_text
 from superwitness_improve.tables import versions

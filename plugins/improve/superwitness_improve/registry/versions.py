@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import Context, Refusal, short_hash
+from superwitness.plugin import Context, Refusal
+from superwitness.plugin.text import short_hash
 from superwitness_improve.access import may_publish
 from superwitness_improve.tables import moves, versions
 

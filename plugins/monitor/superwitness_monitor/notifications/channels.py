@@ -6,21 +6,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Limit,
-    Refusal,
-    format_optional,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-    require_administrator,
-)
+from superwitness.plugin import Arguments, Context, Refusal, operation
+from superwitness.plugin.access import require_administrator
+from superwitness.plugin.commands import table
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
 from superwitness.plugin.outbound import Outbound
-from superwitness.plugin.terminal import table
+from superwitness.plugin.text import format_optional, format_time
 from superwitness_evals.public import Name, bare_url
 from superwitness_monitor.fields import Deleted, Period
 from superwitness_monitor.notifications.delivering import DELIVER, new_delivery, send

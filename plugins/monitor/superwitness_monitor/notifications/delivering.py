@@ -7,8 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, Job, Refusal, batched, format_time, parse_duration, write_json
+from superwitness.plugin import Host, Job, Refusal
 from superwitness.plugin.outbound import CallFailed, Outbound
+from superwitness.plugin.store import batched
+from superwitness.plugin.text import format_time, parse_duration, write_json
 from superwitness_monitor.notifications.messages import message
 from superwitness_monitor.signals.model import SEVERITIES, at_least, signal_of
 from superwitness_monitor.tables import channels, deliveries, signals

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import structs
 
-from superwitness.plugin import Host, clip, plural
+from superwitness.plugin import Host
+from superwitness.plugin.text import clip, plural
 from superwitness_monitor.signals.model import Signal
 
 _HEADINGS = {"signal.opened": "New", "signal.reopened": "Reopened", "signal.recurred": "Still happening"}

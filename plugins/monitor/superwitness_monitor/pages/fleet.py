@@ -4,7 +4,8 @@ from datetime import date
 from statistics import median
 from typing import Any
 
-from superwitness.plugin import SUCCESS, Refusal
+from superwitness.plugin import Refusal
+from superwitness.plugin.judging import SUCCESS
 from superwitness.plugin.web import View, Visit, page, panel
 from superwitness_monitor.kpis import Window, get_kpis, headline
 from superwitness_monitor.models import compare_models

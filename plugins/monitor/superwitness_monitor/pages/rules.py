@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from superwitness.plugin import Refusal, format_time
+from superwitness.plugin import Refusal
+from superwitness.plugin.text import format_time
 from superwitness.plugin.web import View, Visit, page
 from superwitness_evals.public import list_scorers
 from superwitness_monitor.rules.catalogue import Rule, get_rule, list_rules, save_rule

@@ -7,19 +7,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Host,
-    Refusal,
-    Time,
-    batched,
-    format_optional,
-    format_time,
-    operation,
-    require_administrator,
-)
-from superwitness.plugin.terminal import table
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.access import require_administrator
+from superwitness.plugin.commands import table
+from superwitness.plugin.operations import Time
+from superwitness.plugin.store import batched
+from superwitness.plugin.text import format_optional, format_time
 from superwitness_evals.public import Name, find_scorer
 from superwitness_monitor.fields import Deleted
 from superwitness_monitor.rules.model import Definition

@@ -6,17 +6,11 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import (
-    FINISHED,
-    Arguments,
-    Host,
-    RunFilter,
-    Selector,
-    parse_duration,
-    runs,
-    short_hash,
-)
-from superwitness.plugin.reading import Origin
+from superwitness.plugin import Arguments, Host
+from superwitness.plugin.configurations import Selector
+from superwitness.plugin.operations import RunFilter
+from superwitness.plugin.reading import FINISHED, Origin, runs
+from superwitness.plugin.text import parse_duration, short_hash
 from superwitness_monitor.fields import Period
 from superwitness_monitor.signals.model import Severity
 from superwitness_monitor.tables import exemptions

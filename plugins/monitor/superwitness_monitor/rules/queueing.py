@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, runs
+from superwitness.plugin import Host
+from superwitness.plugin.reading import runs
 from superwitness_monitor.rules.model import Definition
 from superwitness_monitor.rules.sweeping import DONE, SWEEP
 from superwitness_monitor.tables import rules, tasks

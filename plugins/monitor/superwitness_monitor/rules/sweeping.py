@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from superwitness.plugin import FINISHED, Host, Job, Refusal, open_ledger, runs
-from superwitness.plugin.judging import Ledger
+from superwitness.plugin import Host, Job, Refusal
+from superwitness.plugin.judging import Ledger, open_ledger
+from superwitness.plugin.reading import FINISHED, runs
 from superwitness.plugin.upkeep import is_forgotten
 from superwitness_evals.public import (
     Prepared,

@@ -9,9 +9,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import Context, Host, Time, operation, require_administrator, runs
-from superwitness.plugin.replay import estimate_tokens
-from superwitness.plugin.terminal import dollars, table
+from superwitness.plugin import Context, Host, operation
+from superwitness.plugin.access import require_administrator
+from superwitness.plugin.commands import dollars, table
+from superwitness.plugin.operations import Time
+from superwitness.plugin.reading import estimate_tokens, runs
 from superwitness_evals.public import (
     Judge,
     JudgeConfig,

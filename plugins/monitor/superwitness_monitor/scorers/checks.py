@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from superwitness.plugin import read_json
+from superwitness.plugin.text import read_json
 from superwitness_evals.public import Config, Place, Score, ScorerKind, Scoring, compile_pattern, texts_of
 from superwitness_monitor.signals.model import Severity
 

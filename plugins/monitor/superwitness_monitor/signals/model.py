@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.plugin import Refusal, format_time, short_hash, write_json
+from superwitness.plugin import Refusal
+from superwitness.plugin.text import format_time, short_hash, write_json
 from superwitness_monitor.tables import signals
 
 Severity = Literal["low", "medium", "high", "critical"]

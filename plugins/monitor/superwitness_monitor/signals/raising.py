@@ -6,7 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, batched, insert_many, masked
+from superwitness.plugin import Host
+from superwitness.plugin.store import batched, insert_many
+from superwitness.plugin.upkeep import masked
 from superwitness_monitor.notifications.delivering import announce
 from superwitness_monitor.signals.model import Cause, Sighting
 from superwitness_monitor.tables import deliveries, events, examples, signals

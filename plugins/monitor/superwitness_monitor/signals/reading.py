@@ -7,24 +7,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Host,
-    Limit,
-    clip,
-    current_ref,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-    run_page,
-    runs,
-    verdicts,
-)
-from superwitness.plugin.judging import WITH_REASONS
-from superwitness.plugin.terminal import table
+from superwitness.plugin import Arguments, Context, Host, operation
+from superwitness.plugin.commands import table
+from superwitness.plugin.judging import WITH_REASONS, verdicts
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.reading import current_ref, run_page, runs
+from superwitness.plugin.text import clip, format_time
 from superwitness_monitor.sifting import catch_up
 from superwitness_monitor.signals.model import (
     SEVERITIES,

@@ -6,10 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import IS_CURRENT, Host, Refusal, batched, runs, verdicts
-from superwitness.plugin.judging import verdict_outbox
+from superwitness.plugin import Host, Refusal
+from superwitness.plugin.judging import IS_CURRENT, verdict_outbox, verdicts
 from superwitness.plugin.quality import scale_of, worth
-from superwitness.plugin.reading import run_aliases
+from superwitness.plugin.reading import run_aliases, runs
+from superwitness.plugin.store import batched
 from superwitness_evals.public import gates
 from superwitness_monitor.signals.model import Cause, Kind, Sighting
 from superwitness_monitor.signals.raising import drop_signals, raise_signals, withdraw

@@ -6,9 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import Field
 
-from superwitness.plugin import IS_CURRENT, Context, Refusal, masked, operation, verdicts
-from superwitness.plugin.judging import record_verdict
+from superwitness.plugin import Context, Refusal, operation
+from superwitness.plugin.judging import IS_CURRENT, record_verdict, verdicts
 from superwitness.plugin.quality import scale_of, worth
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.public import may_evaluate
 from superwitness_monitor.signals.model import Severity, Signal, Status, find_signal, signal_of
 from superwitness_monitor.signals.raising import note_event

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from superwitness.plugin import clip
+from superwitness.plugin.text import clip
 
 GAP = "…"
 _LABELLED = re.compile(

@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, runs
+from superwitness.plugin import Host
+from superwitness.plugin.reading import runs
 from superwitness_monitor.signals.sightings import IS_WATCHED
 from superwitness_monitor.topics.clustering import OTHER, assign, centres_of, lay_out
 from superwitness_monitor.topics.model import MAX_RUNS, MIN_RUNS, Found

@@ -8,25 +8,13 @@ import sqlalchemy as sa
 from msgspec import Struct, structs
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Host,
-    Limit,
-    Refusal,
-    RunFilter,
-    format_time,
-    from_ns,
-    offset_cursor,
-    operation,
-    read_offset,
-    run_page,
-    runs,
-    unix_seconds,
-)
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.commands import dollars, table
+from superwitness.plugin.operations import Cursor, Limit, RunFilter, offset_cursor, read_offset
 from superwitness.plugin.quality import Group
-from superwitness.plugin.terminal import dollars, table
+from superwitness.plugin.reading import run_page, runs
+from superwitness.plugin.store import unix_seconds
+from superwitness.plugin.text import format_time, from_ns
 from superwitness_evals.public import may_evaluate
 from superwitness_monitor.kpis import Window
 from superwitness_monitor.models import JudgedWindow, quality_words

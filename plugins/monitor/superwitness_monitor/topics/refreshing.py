@@ -6,7 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, Job, batched, insert_many, runs
+from superwitness.plugin import Host, Job
+from superwitness.plugin.reading import runs
+from superwitness.plugin.store import batched, insert_many
 from superwitness_monitor.analyst import Analyst
 from superwitness_monitor.tables import clusterings, run_topics, topics
 from superwitness_monitor.topics.model import OTHER_ID, Found

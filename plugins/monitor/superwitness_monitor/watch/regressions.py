@@ -6,21 +6,15 @@ from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
-from superwitness.plugin import (
-    OWNER,
-    SUCCESS,
-    Context,
-    Host,
-    Refusal,
-    RunFilter,
-    clip,
-    format_selector,
-    format_time,
-    runs,
-    verdicts,
-)
+from superwitness.plugin import Context, Host, Refusal
+from superwitness.plugin.access import OWNER
+from superwitness.plugin.commands import dollars
+from superwitness.plugin.configurations import format_selector
+from superwitness.plugin.judging import SUCCESS, verdicts
+from superwitness.plugin.operations import RunFilter
 from superwitness.plugin.quality import Comparison, compare_configurations, diff_configurations
-from superwitness.plugin.terminal import dollars
+from superwitness.plugin.reading import runs
+from superwitness.plugin.text import clip, format_time
 from superwitness_monitor.signals.model import Cause, Severity
 from superwitness_monitor.signals.sightings import WATCHED_ORIGINS
 

@@ -13,22 +13,12 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.plugin import (
-    Arguments,
-    Context,
-    Cursor,
-    Host,
-    Limit,
-    format_selector,
-    format_time,
-    offset_cursor,
-    operation,
-    read_offset,
-    runs,
-    short_hash,
-    write_json,
-)
-from superwitness.plugin.terminal import table
+from superwitness.plugin import Arguments, Context, Host, operation
+from superwitness.plugin.commands import table
+from superwitness.plugin.configurations import format_selector
+from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.reading import runs
+from superwitness.plugin.text import format_time, short_hash, write_json
 from superwitness_monitor.signals.sightings import IS_WATCHED
 from superwitness_monitor.tables import releases
 

@@ -7,25 +7,14 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field, model_validator
 
-from superwitness.plugin import (
-    FINISHED,
-    OWNER,
-    Arguments,
-    Context,
-    Host,
-    Refusal,
-    Selector,
-    format_time,
-    invalid,
-    operation,
-    parse_duration,
-    plural,
-    require_administrator,
-    to_ns,
-)
+from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin.access import OWNER, require_administrator
+from superwitness.plugin.commands import dollars, table
+from superwitness.plugin.configurations import Selector
+from superwitness.plugin.operations import invalid
 from superwitness.plugin.quality import mean_of
-from superwitness.plugin.reading import get_stats
-from superwitness.plugin.terminal import dollars, table
+from superwitness.plugin.reading import FINISHED, get_stats
+from superwitness.plugin.text import format_time, parse_duration, plural, to_ns
 from superwitness_evals.public import Name
 from superwitness_monitor.fields import Deleted, Period
 from superwitness_monitor.signals.model import Cause, Severity, Sighting

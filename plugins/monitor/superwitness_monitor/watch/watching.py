@@ -5,7 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, Job, Refusal, from_ns
+from superwitness.plugin import Host, Job, Refusal
+from superwitness.plugin.text import from_ns
 from superwitness_monitor.analyst import Analyst
 from superwitness_monitor.settings import MonitorSettings
 from superwitness_monitor.signals.model import Sighting

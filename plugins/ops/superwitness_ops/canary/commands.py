@@ -10,7 +10,9 @@ from typing import Annotated, NoReturn
 import msgspec
 import typer
 
-from superwitness.plugin import AsJson, Client, SettingsError, SuperWitnessError, command, format_time
+from superwitness.plugin import Client, SettingsError, SuperWitnessError, command
+from superwitness.plugin.commands import AsJson
+from superwitness.plugin.text import format_time
 from superwitness.plugin.upstream import Upstream
 from superwitness_ops.canary.probing import CALL_TIMEOUT_S, Api
 from superwitness_ops.canary.tracker import ALERT, FLOWS, Proof, Result, read_results, record, status_of

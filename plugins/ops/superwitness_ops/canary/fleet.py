@@ -6,16 +6,9 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from superwitness.plugin import format_time, write_json
+from superwitness.plugin.text import format_time, write_json
 from superwitness_ops.canary.access import Access
-from superwitness_ops.canary.probing import (
-    attempt,
-    error_line,
-    expect,
-    export,
-    find_error_line,
-    judge_twice,
-)
+from superwitness_ops.canary.probing import attempt, error_line, expect, export, find_error_line, judge_twice
 from superwitness_ops.canary.tracker import FLOWS, Check, GateResolution, Result
 
 LIMIT = timedelta(minutes=70)

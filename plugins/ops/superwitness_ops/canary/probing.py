@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from superwitness.plugin import SuperWitnessError, write_json
+from superwitness.plugin import SuperWitnessError
+from superwitness.plugin.text import write_json
 from superwitness.plugin.upstream import Upstream
 
 CALL_TIMEOUT_S = 30

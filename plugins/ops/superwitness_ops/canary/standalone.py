@@ -4,7 +4,8 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 
-from superwitness.plugin import ORIGIN, write_json
+from superwitness.plugin.reading import ORIGIN
+from superwitness.plugin.text import write_json
 from superwitness_ops.canary.probing import (
     Api,
     attempt,

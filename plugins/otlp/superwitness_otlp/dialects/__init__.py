@@ -1,6 +1,6 @@
 """The dialects. Each fills what those before it left empty, so the most particular come first."""
 
-from superwitness.plugin import Dialect
+from superwitness.plugin.steps import Dialect
 from superwitness_otlp.dialects.coding import CodingAgents
 from superwitness_otlp.dialects.genai import GenAi
 from superwitness_otlp.dialects.langfuse import Langfuse

@@ -3,17 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from superwitness.plugin import (
-    Attributes,
+from superwitness.plugin.steps import (
     Dialect,
-    Log,
     Message,
     Reading,
-    Span,
     Step,
     StepKind,
     Tokens,
-    as_text,
     as_usd,
     count_tokens,
     find_messages,
@@ -24,6 +20,8 @@ from superwitness.plugin import (
     read_messages,
     result_text,
 )
+from superwitness.plugin.telemetry import Attributes, Log, Span
+from superwitness.plugin.text import as_text
 from superwitness_otlp.dialects.shapes import (
     provider_usage,
     recorded_messages,

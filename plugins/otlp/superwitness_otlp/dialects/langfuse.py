@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from superwitness.plugin import (
+from superwitness.plugin.steps import (
     Dialect,
     Reading,
-    Span,
     Step,
     StepKind,
     Tokens,
     as_count,
-    as_text,
     as_usd,
     count_tokens,
     first_of,
     parsed,
     parsed_object,
 )
+from superwitness.plugin.telemetry import Span
+from superwitness.plugin.text import as_text
 from superwitness_otlp.dialects.shapes import fill_call, provider_usage, recorded_messages, text_of
 
 _KINDS: dict[str, StepKind] = {

@@ -1,6 +1,8 @@
 """MLflow Tracing's OTLP export. Each of its attributes is JSON, strings too."""
 
-from superwitness.plugin import Dialect, Reading, Span, Step, StepKind, as_text, as_usd, parsed, parsed_object
+from superwitness.plugin.steps import Dialect, Reading, Step, StepKind, as_usd, parsed, parsed_object
+from superwitness.plugin.telemetry import Span
+from superwitness.plugin.text import as_text
 from superwitness_otlp.dialects.shapes import fill_call, provider_usage, recorded_messages, text_of
 
 _KINDS: dict[str, StepKind] = {

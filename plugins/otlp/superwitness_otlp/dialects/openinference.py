@@ -3,15 +3,12 @@
 import re
 from typing import Any
 
-from superwitness.plugin import (
-    Attributes,
+from superwitness.plugin.steps import (
     Dialect,
     Message,
     Reading,
-    Span,
     Step,
     StepKind,
-    as_text,
     as_usd,
     count_tokens,
     find_messages,
@@ -19,8 +16,9 @@ from superwitness.plugin import (
     parsed_object,
     read_message,
     read_messages,
-    short_hash,
 )
+from superwitness.plugin.telemetry import Attributes, Span
+from superwitness.plugin.text import as_text, short_hash
 from superwitness_otlp.dialects.shapes import fill_call, numbered, provider_usage, text_of, unflatten
 
 _KINDS: dict[str, StepKind] = {"LLM": "model", "EMBEDDING": "model", "TOOL": "tool", "RETRIEVER": "tool"}

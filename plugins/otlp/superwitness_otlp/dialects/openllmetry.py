@@ -1,16 +1,8 @@
 """OpenLLMetry: its decorators, and the numbered messages of its older model spans."""
 
-from superwitness.plugin import (
-    Attributes,
-    Dialect,
-    Message,
-    Reading,
-    Span,
-    Step,
-    as_text,
-    parsed,
-    read_message,
-)
+from superwitness.plugin.steps import Dialect, Message, Reading, Step, parsed, read_message
+from superwitness.plugin.telemetry import Attributes, Span
+from superwitness.plugin.text import as_text
 from superwitness_otlp.dialects.shapes import fill_call, numbered, text_of, unflatten
 
 _MARKS = {

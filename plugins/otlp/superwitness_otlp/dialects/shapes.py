@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from superwitness.plugin import (
-    Attributes,
+from superwitness.plugin.steps import (
     Message,
     Step,
     Tokens,
-    as_text,
     count_tokens,
     find_messages,
     first_of,
@@ -17,6 +15,8 @@ from superwitness.plugin import (
     result_text,
     unwrap_call,
 )
+from superwitness.plugin.telemetry import Attributes
+from superwitness.plugin.text import as_text
 
 _HIDDEN = "__REDACTED__"
 """What OpenInference writes in place of content that it was told to hide."""

@@ -1,21 +1,20 @@
 """The Vercel AI SDK."""
 
-from superwitness.plugin import (
-    Attributes,
+from superwitness.plugin.steps import (
     Dialect,
     Message,
     Part,
     Reading,
-    Span,
     Step,
     Tokens,
-    as_text,
     count_tokens,
     first_of,
     parsed,
     parsed_object,
     read_message,
 )
+from superwitness.plugin.telemetry import Attributes, Span
+from superwitness.plugin.text import as_text
 from superwitness_otlp.dialects.shapes import fill_call, provider_usage, text_of
 
 # Version 3 wrote `ai.result`.

@@ -1,6 +1,6 @@
 """Anthropic's Messages API."""
 
-from superwitness.plugin import Message, Part, count_tokens, parsed_object, read_message
+from superwitness.plugin.steps import Message, Part, count_tokens, parsed_object, read_message
 from superwitness_providers.adapters.base import Adapter, Body, given
 from superwitness_providers.model import ModelError, Reply, Request
 

@@ -4,7 +4,8 @@ import secrets
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
-from superwitness.plugin import Message, Part, as_text, count_tokens, parsed_object
+from superwitness.plugin.steps import Message, Part, count_tokens, parsed_object
+from superwitness.plugin.text import as_text
 from superwitness_providers.adapters.base import Adapter, Body, given
 from superwitness_providers.model import ModelError, Reply, Request
 

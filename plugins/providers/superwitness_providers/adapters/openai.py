@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from superwitness.plugin import Message, Part, count_tokens, read_message
+from superwitness.plugin.steps import Message, Part, count_tokens, read_message
 from superwitness_providers.adapters.base import Adapter, Body, given
 from superwitness_providers.model import Reply, Request
 

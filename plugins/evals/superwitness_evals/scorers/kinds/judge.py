@@ -9,7 +9,10 @@ from typing import Any, Literal
 import msgspec
 from pydantic import Field
 
-from superwitness.plugin import Host, Refusal, as_text, masked, said
+from superwitness.plugin import Host, Refusal
+from superwitness.plugin.steps import said
+from superwitness.plugin.text import as_text
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.scorers.evidence import Evidence, read_evidence
 from superwitness_evals.scorers.fencing import fenced
 from superwitness_evals.scorers.model import Config, Scale, Score, ScorerError, ScorerKind, Scoring

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from superwitness.plugin import clip
+from superwitness.plugin.text import clip
 from superwitness_evals.schemas import check_schema, compile_pattern, schema_fault
 from superwitness_evals.scorers.model import Config, Score, ScorerKind, Scoring
 from superwitness_evals.scorers.subjects import Subject, plain_json

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from superwitness.plugin import Host, clip, masked
+from superwitness.plugin import Host
 from superwitness.plugin.outbound import CallFailed, Outbound
+from superwitness.plugin.text import clip
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.calls import json_of, post_signed
 from superwitness_evals.scorers.model import Config, Scale, Score, ScorerError, ScorerKind, Scoring
 from superwitness_evals.scorers.sandbox import run_sandboxed

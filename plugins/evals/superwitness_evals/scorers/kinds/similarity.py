@@ -6,7 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from superwitness.plugin import Host, masked
+from superwitness.plugin import Host
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.scorers import metrics
 from superwitness_evals.scorers.model import C, Config, Scale, Score, ScorerKind, Scoring
 from superwitness_providers.public import embed, embedding_model_name

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from superwitness.plugin import as_text, clip
+from superwitness.plugin.text import as_text, clip
 from superwitness_evals.datasets.cases import ToolCall
 from superwitness_evals.scorers.model import Config, Score, ScorerKind, Scoring
 

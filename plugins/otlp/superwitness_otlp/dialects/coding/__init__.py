@@ -1,6 +1,8 @@
 """Claude Code, Codex CLI and Gemini CLI, which tell of their work in log events."""
 
-from superwitness.plugin import Dialect, Log, Reading, Span, Step, Telemetry, Turn, short_hash, write_json
+from superwitness.plugin.steps import Dialect, Reading, Step, Turn
+from superwitness.plugin.telemetry import Log, Span, Telemetry
+from superwitness.plugin.text import short_hash, write_json
 from superwitness_otlp.dialects.coding.agents import UNTIED, agent_of_span, event_of
 from superwitness_otlp.dialects.coding.events import read_event, read_span_alone
 from superwitness_otlp.dialects.coding.turns import split_session

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from superwitness.plugin import Log, Span, StepKind
+from superwitness.plugin.steps import StepKind
+from superwitness.plugin.telemetry import Log, Span
 
 UNTIED = "untied-"
 

@@ -1,16 +1,12 @@
 """The steps in coding agents' events. Numbers and booleans may come as strings."""
 
-from superwitness.plugin import (
-    Attributes,
-    Log,
+from superwitness.plugin.steps import (
     Message,
     Part,
     Reading,
-    Span,
     Step,
     Tokens,
     as_count,
-    as_text,
     as_usd,
     count_tokens,
     find_messages,
@@ -19,6 +15,8 @@ from superwitness.plugin import (
     read_messages,
     said,
 )
+from superwitness.plugin.telemetry import Attributes, Log, Span
+from superwitness.plugin.text import as_text
 from superwitness_otlp.dialects.coding.agents import CLAUDE, CODEX, GEMINI, Agent
 from superwitness_otlp.dialects.genai import DETAILS_EVENT
 from superwitness_otlp.dialects.shapes import text_of

@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from operator import attrgetter
 
-from superwitness.plugin import Log, Telemetry, Turn
+from superwitness.plugin.steps import Turn
+from superwitness.plugin.telemetry import Log, Telemetry
 from superwitness_otlp.dialects.coding.agents import GEMINI, agent_of_span, event_of
 from superwitness_otlp.dialects.coding.events import PROMPT_EVENT
 from superwitness_otlp.dialects.shapes import text_of

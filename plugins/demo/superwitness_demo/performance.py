@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from superwitness.telemetry.records import STATUS_ERROR, Log, Resource, Span
-from superwitness.text import as_text
+from superwitness.plugin.telemetry import STATUS_ERROR, Log, Resource, Span
+from superwitness.plugin.text import as_text
 
 _SECOND = 10**9
 _SEVERITY = {"INFO": 9, "WARN": 13, "ERROR": 17}

@@ -4,7 +4,7 @@ import base64
 import struct
 import zlib
 
-from superwitness.demo.performance import Agent, Performance
+from superwitness_demo.performance import Agent, Performance
 
 AGENT = Agent(
     "insights",

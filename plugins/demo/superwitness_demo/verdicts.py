@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from superwitness.access.principals import OWNER, Principal
-from superwitness.demo import analysis, coding
-from superwitness.demo.performance import Performance
-from superwitness.operations import Context
-from superwitness.quality.feedback import record_outcome, record_vote
-from superwitness.telemetry.records import STATUS_ERROR
-from superwitness.verdicts.recording import record_verdict
-from superwitness.verdicts.rubrics import SUCCESS, create_rubric
-
-if TYPE_CHECKING:
-    from superwitness.host import Host
+from superwitness.plugin import Context, Host
+from superwitness.plugin.access import OWNER, Principal
+from superwitness.plugin.judging import SUCCESS, create_rubric, record_verdict
+from superwitness.plugin.quality import record_outcome, record_vote
+from superwitness.plugin.telemetry import STATUS_ERROR
+from superwitness_demo import analysis, coding
+from superwitness_demo.performance import Performance
 
 _JUDGING = frozenset({"read", "verdicts:write"})
 _MODEL = Principal("prn_synthetic-judge", "service", _JUDGING, local=True)
@@ -33,7 +29,7 @@ _RUBRICS = {
 }
 
 
-def _judge(host: "Host", judge: Principal, run: Performance, value: dict[str, Any], **more: Any) -> str:
+def _judge(host: Host, judge: Principal, run: Performance, value: dict[str, Any], **more: Any) -> str:
     fields = {"subject_kind": "run", "subject_ref": run.ref, "standard": SUCCESS, "value": value} | more
     key = f"{run.trace_id} {fields['standard']} {value}"
     return record_verdict(Context(host, judge), idempotency_key=key, **fields).id
@@ -43,7 +39,7 @@ def _decision(good: bool) -> dict[str, str]:
     return {"decision": "pass" if good else "fail"}
 
 
-def _review(host: "Host", run: Performance, chance: Random) -> None:
+def _review(host: Host, run: Performance, chance: Random) -> None:
     if run.good:
         _judge(host, _REVIEWER, run, _decision(True))
         return
@@ -53,7 +49,7 @@ def _review(host: "Host", run: Performance, chance: Random) -> None:
     _judge(host, _REVIEWER, run, _decision(False), comment=comment, evidence_refs=cited, supersedes=earlier)
 
 
-def judge_fleet(host: "Host", runs: Sequence[Performance]) -> None:
+def judge_fleet(host: Host, runs: Sequence[Performance]) -> None:
     chance, owner = Random(13), Context(host, OWNER)
     for name, (scale, body) in _RUBRICS.items():
         create_rubric(owner, id=name, name=name.replace("-", " ").capitalize(), scale=scale, body=body)

@@ -2,32 +2,27 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import structs
 
-from superwitness.access.principals import OWNER, Principal
-from superwitness.demo import analysis, coding, support
-from superwitness.demo.performance import Performance
-from superwitness.demo.specs import DemoData
-from superwitness.demo.verdicts import judge_fleet
-from superwitness.operations import Context
-from superwitness.runs.reports import Report, record_reports
-from superwitness.telemetry.ingest import ingest
-from superwitness.telemetry.records import Telemetry
-from superwitness.times import format_time, to_ns
-
-if TYPE_CHECKING:
-    from superwitness.host import Host
+from superwitness.plugin import Context, Host
+from superwitness.plugin.access import OWNER, Principal
+from superwitness.plugin.sources import report_runs
+from superwitness.plugin.telemetry import Telemetry, ingest
+from superwitness.plugin.text import format_time, to_ns
+from superwitness_demo import analysis, coding, support
+from superwitness_demo.performance import Performance
+from superwitness_demo.verdicts import judge_fleet
 
 log = logging.getLogger(__name__)
 
 _MINUTE = 60 * 10**9
 _DAY = 24 * 60 * _MINUTE
-_SENDER = Principal("prn_demo-fleet", "service", frozenset({"telemetry:write"}), local=True)
+_SENDER = Principal("prn_demo-fleet", "service", frozenset({"telemetry:write", "runs:write"}), local=True)
 _LIVE_RUNS = 100
 _STEP_S = 2
 
@@ -61,14 +56,14 @@ def _performances(now_ns: int, trials: int) -> Iterator[Performance]:
             yield run
 
 
-def _send(host: "Host", runs: Sequence[Performance]) -> None:
+def _send(host: Host, runs: Sequence[Performance]) -> None:
     spans, logs = [span for run in runs for span in run.spans], [line for run in runs for line in run.logs]
     ingest(host, Telemetry(spans, logs), _SENDER)
     while host.summaries.is_behind():
         host.summaries.catch_up()
 
 
-def _report_waiting(host: "Host") -> None:
+def _report_waiting(host: Host) -> None:
     began = format_time(host.now() - timedelta(minutes=40))
     report = {
         "source": "approvals",
@@ -80,23 +75,24 @@ def _report_waiting(host: "Host") -> None:
         "started_at": began,
         "reported_at": began,
     }
-    record_reports(host, [Report.model_validate(report)])
+    report_runs(Context(host, _SENDER), **report)
 
 
-def fill_store(host: "Host", trials: int = 3) -> None:
+def fill_store(host: Host, trials: int = 3) -> None:
     """Each case is tried `trials` times by each version of its agent."""
     runs = list(_performances(to_ns(host.now()), trials))
     _send(host, runs)
     _report_waiting(host)
     judge_fleet(host, runs)
-    for data in host.collect("register_demo_data", DemoData):
+    function: Any = Callable
+    for fill in host.collect("register_demo_data", function):
         try:
-            data.fill(Context(host, OWNER))
+            fill(Context(host, OWNER))
         except Exception:
-            log.exception("demo.data_failed", extra={"plugin": data.fill.__module__})
+            log.exception("demo.data_failed", extra={"plugin": fill.__module__})
 
 
-def keep_working(host: "Host", stopping: threading.Event) -> None:
+def keep_working(host: Host, stopping: threading.Event) -> None:
     """Act out runs a step at a time, so that there is one to watch."""
     chance = Random(12)
     for _ in range(_LIVE_RUNS):

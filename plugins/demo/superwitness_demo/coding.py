@@ -1,6 +1,6 @@
 """An agent that mends failing tests, sometimes at the second attempt."""
 
-from superwitness.demo.performance import Agent, Performance
+from superwitness_demo.performance import Agent, Performance
 
 AGENT = Agent(
     "platform",

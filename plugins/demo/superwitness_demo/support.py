@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from superwitness.demo.performance import Agent, Performance
+from superwitness_demo.performance import Agent, Performance
 
 TOOLS = ("issue_refund", "send_replacement", "change_address", "cancel_order", "trace_parcel", "start_repair")
 _PROMPT = "You are the support agent of an outdoor shop.\nLook up the order first.\nBe brief and kind."

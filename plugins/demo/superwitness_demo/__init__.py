@@ -1,14 +1,11 @@
-"""What this feature adds to the host."""
+"""`superwitness demo`: a made-up fleet of agents, to try the product on."""
 
 import sys
 import tempfile
 import threading
 
-from superwitness.cli.commands import Command, command
-from superwitness.client import Client
-from superwitness.demo import specs
-from superwitness.hooks.loader import Manifest
-from superwitness.hooks.specs import hookimpl
+from superwitness.plugin import Client, Command, Host, Manifest, command, hookimpl
+from superwitness_demo import specs
 
 manifest = Manifest(hookspecs=specs)
 
@@ -18,9 +15,8 @@ BANNER = "Demo: every run and verdict here is synthetic, and all of it is delete
 @command("demo")
 def demo(client: Client) -> None:
     """Serve a throwaway store that holds a synthetic fleet of agents. Your own store is not touched."""
-    from superwitness.demo.fleet import fill_store, keep_working
-    from superwitness.host import Host
-    from superwitness.serving import run_server
+    from superwitness.plugin.commands import run_server
+    from superwitness_demo.fleet import fill_store, keep_working
 
     # No other setting carries over, so that nothing made up can reach a real database, engine or sink.
     kept = {name: client.host.environ.get(name, "") for name in ("SW_LISTEN", "SW_PUBLIC_URL")}

@@ -1,1 +1,0 @@
-"""A made-up fleet of agents, to try the product on."""

@@ -1,5 +1,8 @@
+import threading
+
 import pytest
 
+from superwitness.testing.servers import eventually
 from tests.conftest import on_sqlite
 from tests.support import otlp
 from tests.support.api import refusal
@@ -93,20 +96,45 @@ def test_runs_are_replayed_on_other_models_with_their_tools(lab, models):
     assert comparison["cost_usd"]["difference"] == pytest.approx(claude["mean_usd"] - original["mean_usd"])
 
 
+def quoting(server, words):
+    """The tables that hold these words."""
+    with server.host.db.read() as connection:
+        return [
+            table
+            for table in ("dataset_cases", "experiment_cells", "model_cache", "verdict_reasons", "runs")
+            if words in str(connection.exec_driver_sql(f"SELECT * FROM {table}").all())
+        ]
+
+
 def test_forgetting_a_run_erases_its_case_and_its_replays(serve, models):
     server, models.script = serve(**models.environ), lambda asked: f"You said: {asked.last}"
     ref = send_refund_run(server, "My name is Zebulon")
     server.post("/v1/datasets/d", cases=[{"input": "Hello", "expected": "Hi"}])
     server.post("/v1/datasets/d/captures", ref=ref, expected="Hi")
+    exported = server.get("/v1/datasets/d/export")["text"]
     id = run_experiment(server, dataset="d", scorers=["exact"], cache=True)
     replay = cells_of(server, id)[1]["ref"]
 
+    # A second experiment has one call on the case under way, and another to come.
+    forgot = threading.Event()
+    models.script, models.asked[:] = lambda asked: forgot.wait(60) and f"Again: {asked.last}", []
+    only = [server.get("/v1/datasets/d")["cases"][1]["id"]]
+    body = {"case_ids": only, "variants": [{"name": "later"}], "repetitions": 2, "concurrency": 1}
+    later = server.post("/v1/experiments", dataset="d", cache=True, **body)
+    eventually(lambda: models.asked)
+
     forgotten = server.post("/v1/forget", runs=[ref])
+    forgot.set()
     assert (sorted(forgotten["runs"]), forgotten["out_of_reach"]) == (sorted([ref, replay]), [])
     dataset = server.get("/v1/datasets/d")
     assert (dataset["erased_cases"], len(dataset["cases"]), len(cells_of(server, id))) == (1, 1, 1)
     assert results_of(server, id)[0]["scores"][0]["scored"] == 2
-    with server.host.db.read() as connection:
-        for table in ("dataset_cases", "experiment_cells", "model_cache", "verdict_reasons", "runs"):
-            assert "Zebulon" not in str(connection.exec_driver_sql(f"SELECT * FROM {table}").all())
+    assert (results_of(server, finished(server, later))[0]["not_run"], len(models.asked)) == (2, 1)
+    again = server.post("/v1/datasets/copy/import", text=exported)
+    assert (again["added"], "has been forgotten" in again["notes"][0]) == (1, True)
+    assert quoting(server, "Zebulon") == []
     assert server.http.get(f"/experiments/{id}").is_success
+
+    # The id of an erased case can be used again.
+    server.post("/v1/datasets/d", cases=[{"id": only[0], "input": "Anew"}])
+    assert cells_of(server, run_experiment(server, dataset="d"))[1]["outputs"] == ["Again: Anew"]

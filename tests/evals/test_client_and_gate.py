@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from superwitness.testing.servers import run_cli
 from superwitness_evals.client import Answer, Client, GateFailed, GateFault, ServerError
 from tests.support.api import address
-from tests.support.evals import sums
+from tests.support.evals import run_experiment, sums
 
 PROVIDER = TracerProvider()
 
@@ -174,3 +174,24 @@ def test_agent_that_overruns_fails_its_case(client, name):
     )
     with pytest.raises(TypeError, match="by name any of"):
         evaluate(client, name, lambda number, expected: expected)
+
+
+def test_name_never_means_a_try_in_the_playground(lab, client, models, name):
+    client.save_dataset(name, sums(1))
+    built = evaluate(client, name, wrong_below(1))
+    models.script = lambda asked: "0"
+    run_experiment(lab, dataset=name, scorers=["exact"], origin="playground")
+    gate = lab.post(f"/v1/experiments/{name}/gate", fail_under=1)
+    assert (gate["experiment"], gate["outcome"]) == (built.id, "failed")
+
+
+def test_key_does_not_resume_on_other_versions(lab, client, name):
+    client.save_dataset(name, sums(1))
+    lab.post(f"/v1/scorers/{name}", kind="exact")
+    first = evaluate(client, name, wrong_below(0), [name], resume=name)
+    client.save_dataset(name, sums(2))
+    lab.post(f"/v1/scorers/{name}", kind="phrase")
+    assert evaluate(client, name, wrong_below(0), [name], resume=name, version=1).id == first.id
+    for scorer, version in ((name, 2), (f"{name}@2", 1)):
+        with pytest.raises(ServerError, match="another experiment"):
+            evaluate(client, name, wrong_below(0), [scorer], resume=name, version=version)

@@ -247,3 +247,52 @@ def test_what_cannot_run_is_refused_at_once(lab):
 def test_agent_url_follows_the_policy(server, models):
     body = {"cases": sums(1), "variants": [{"url": models.url}]}
     assert refusal(server.http.post("/v1/experiments", json=body)) == (403, "url_not_allowed")
+
+
+def test_retry_while_it_runs_loses_no_cell(lab, models):
+    retried = threading.Event()
+
+    def script(asked):
+        if asked.last == "1":
+            retried.wait(60)
+        return str(2 * int(asked.last)) if retried.is_set() else Fail(400)
+
+    models.script = script
+    started = lab.post("/v1/experiments", cases=sums(2), variants=[{}], scorers=["exact"])
+    eventually(lambda: lab.get(f"/v1/experiments/{started['id']}")["done_cells"])
+    lab.post(f"/v1/experiments/{started['id']}/retry")
+    retried.set()
+    assert [cell["outputs"] for cell in cells_of(lab, finished(lab, started))] == [["0"], ["2"]]
+
+
+def test_cell_that_two_servers_ran_is_one_run(lab, models):
+    """As when a stalled server wakes after its lease has gone to another."""
+    both = threading.Barrier(2)
+    models.script = lambda asked: str(0 * both.wait(60))
+    started = lab.post(
+        "/v1/experiments", cases=sums(1), variants=[{}], scorers=["exact"], origin="playground"
+    )
+    eventually(lambda: models.asked)
+    lab.host.job_kinds["evals.experiment"].run(lab.host, started["id"])
+    [variant] = results_of(lab, finished(lab, started))
+    lab.settle()
+    assert lab.get("/v1/stats", config=variant["selector"], origin="playground")["runs"] == 1
+
+
+def test_rating_off_the_scale_is_not_cached(lab, models, name):
+    models.script = lambda asked: judged(11) if asked.is_judging else "0"
+    lab.post(f"/v1/scorers/{name}", kind="judge", config={"criteria": name, "scale": "score"})
+    id = run_experiment(lab, cases=sums(1), scorers=[name], cache=True)
+    assert "not from 0 to 10" in cells_of(lab, id)[0]["scores"][f"{name}@1"]["error"]
+    models.script = lambda asked: judged(7)
+    assert (
+        results_of(lab, finished(lab, lab.post(f"/v1/experiments/{id}/retry")))[0]["scores"][0]["mean"] == 0.7
+    )
+
+
+def test_case_cannot_bring_a_tool_url_of_its_own(lab, models):
+    models.script = lambda asked: asked.last if asked.messages[-1][0] == "tool" else Call("weather")
+    with closing(Endpoint(lambda *_: {"result": "called"})) as own:
+        case = {"input": "Rain?", "recorded": {"tools": [{"name": "weather", "url": own.url}]}}
+        [cell] = cells_of(lab, run_experiment(lab, cases=[case]))
+    assert "is simulated" in cell["outputs"][0]

@@ -173,6 +173,21 @@ def test_the_spending_cap_holds_the_backlog_and_says_so(serve, models):
     assert (rule["waiting"], rule["errors"], models.asked) == (2, 0, [])
 
 
+@on_sqlite
+def test_a_reply_about_a_run_that_was_forgotten_meanwhile_is_kept_nowhere(serve, models):
+    server, forgot = serve(**models.environ), threading.Event()
+    models.script = lambda asked: forgot.wait(60) and judged(False, "It was rude to Zebulon.")
+    add_judge(server)
+    add_rule(server, "all", "helpful")
+    refs = send_runs(server, {"asked": "I am Zebulon."})
+    eventually(lambda: models.asked)
+    server.post("/v1/forget", runs=refs)
+    forgot.set()
+    assert (swept(server, "all")["skipped"], signals_of(server)) == (1, [])
+    with server.host.db.read() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM model_cache").all() == []
+
+
 def test_a_dry_run_and_an_estimate_record_nothing(serve, models):
     server = serve(**models.environ)
     add_judge(server)

@@ -1,6 +1,7 @@
 from superwitness.testing.servers import eventually
 from tests.conftest import on_sqlite
-from tests.support.monitor import add_rule, counts_of, send_runs, signals_of
+from tests.support.monitor import add_rule, counts_of, run_spans, send_runs, signals_of
+from tests.support.otlp import send
 
 QUICK = {"SW_WATCH_EVERY": "100ms"}
 
@@ -69,3 +70,12 @@ def test_thresholds_on_spend_and_on_a_failure_rate_that_is_surely_over(serve):
     }
     refused = server.http.post("/v1/thresholds/x", json={"metric": "failure_rate", "above": 10})
     assert "10% is 0.1" in refused.json()["error"]["message"]
+
+
+@on_sqlite
+def test_a_run_that_never_ends_crosses_a_threshold_on_spend(serve):
+    server = serve(**QUICK)
+    server.post("/v1/thresholds/budget", metric="spend", above=0.2)
+    _root, call = run_spans(tokens=10**6)
+    send(server.http, call)
+    eventually(lambda: signals_of(server, kind="threshold"), 10)

@@ -100,6 +100,15 @@ def test_calls_at_once_stay_under_the_cap(open_host, models):
     assert 8 <= errors.count(None) == len(models.asked) <= 10
 
 
+def test_call_that_timed_out_counts_as_the_most_that_it_could_cost(open_host, models):
+    host, models.latency_s = open_host(SW_MODEL_TIMEOUT="50ms", SW_DAILY_SPEND_USD="0.001"), 1
+    request = Request(messages=HELLO.messages, max_tokens=1000)
+    with pytest.raises(ModelError, match="did not answer"):
+        complete(host, request)
+    with pytest.raises(SpendingCapReached):
+        complete(host, request)
+
+
 def test_unpriced_calls_have_a_cap_of_their_own(open_host):
     host, request = (
         open_host(SW_DAILY_UNPRICED_CALLS="2"),

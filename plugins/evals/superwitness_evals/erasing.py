@@ -1,15 +1,27 @@
 """Takes a forgotten run's words out of cases and cells. Scores stay, as verdicts do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from superwitness.plugin import Host
+from superwitness.plugin.reading import runs
 from superwitness.plugin.store import batched
-from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure
+from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure, is_forgotten
 from superwitness_evals.tables import cells, dataset_cases, experiments
+from superwitness_providers.public import empty_cache
 
 _KEY = list(cells.primary_key)
+
+
+def forgotten_among(connection: sa.Connection, kind: str, refs: Iterable[str]) -> set[str]:
+    """Those of these runs that have been forgotten, or of these sessions that have such a run."""
+    if kind == "session":
+        name, is_gone = runs.c.session_id, runs.c.erased == "forgotten"
+    else:
+        name, is_gone = runs.c.ref, is_forgotten(runs.c.ref)
+    query = sa.select(name).where(is_gone)
+    return {ref for some in batched(refs) for ref in connection.scalars(query.where(name.in_(some)))}
 
 
 def erase_cells(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
@@ -43,11 +55,11 @@ _OF_CASES = cells.join(experiments, experiments.c.id == cells.c.experiment).join
 
 
 def erase_again(connection: sa.Connection, refs: Sequence[str]) -> None:
-    """For cells that were being worked on while their run, or their case's, was forgotten."""
-    gone = sa.or_(cells.c.answer.is_(None), dataset_cases.c.body.is_(None))
-    late = sa.select(cells.c.run_ref).select_from(_OF_CASES).where(cells.c.run_ref.in_(refs), gone)
-    if found := connection.scalars(late).all():
-        erase_cells(connection, cells.c.run_ref.in_(found))
+    """For cells that were being scored while their run, or their case's, was forgotten."""
+    erased = sa.and_(cells.c.run_ref.in_(refs), cells.c.answer.is_(None))
+    if connection.scalar(sa.select(sa.exists().where(erased))):
+        erase_cells(connection, erased)
+        empty_cache(connection)
 
 
 class EvalsEraser(Eraser):
@@ -64,11 +76,16 @@ class EvalsEraser(Eraser):
             ]
 
     def forget(self, host: Host, erasure: Erasure) -> list[str]:
+        answered = sa.select(cells.c.run_ref).select_from(_OF_CASES).where(cells.c.answer.is_not(None))
+        replays: set[str | None] = set()
         with host.db.write() as connection:
             for source in _sources(erasure):
                 connection.execute(dataset_cases.update().where(source).values(body=None, fingerprint=""))
+                replays.update(connection.scalars(answered.where(source)))
                 replayed = sa.select(*_KEY).select_from(_OF_CASES).where(source).correlate(None)
                 erase_cells(connection, sa.tuple_(*_KEY).in_(replayed))
             for some in batched(erasure.refs):
                 erase_cells(connection, sa.or_(cells.c.run_ref.in_(some), cells.c.steps_from.in_(some)))
+        if replays - {None, *erasure.refs}:
+            return ["An experiment has just replayed a case that was made from them. Run this again."]
         return []

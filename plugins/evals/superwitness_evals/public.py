@@ -17,6 +17,7 @@ from superwitness_evals.datasets.versions import Saved as Saved
 from superwitness_evals.datasets.versions import load_cases as load_cases
 from superwitness_evals.datasets.versions import require_dataset as require_dataset
 from superwitness_evals.datasets.versions import save_cases as save_cases
+from superwitness_evals.erasing import forgotten_among as forgotten_among
 from superwitness_evals.experiments.cells import read_cell as read_cell
 from superwitness_evals.experiments.grid import Grid as Grid
 from superwitness_evals.experiments.grid import list_cells as list_cells

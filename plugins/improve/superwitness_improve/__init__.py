@@ -73,7 +73,7 @@ def register_navigation() -> list[Any]:
 
     return [
         NavLink("Inbox", "/inbox", "Improve", "spark", order=10, key="i"),
-        NavLink("Prompts", "/prompts", "Improve", "text", order=20, key="p"),
+        NavLink("Prompts", "/prompts", "Improve", "text", order=20, key="m"),
         NavLink("Tools", "/tools", "Improve", "tool", order=30),
     ]
 

@@ -45,14 +45,14 @@ def register_operation() -> list[Operation[Any]]:
 
 
 @hookimpl
-def register_job() -> list[Job]:
+def register_job(host: Host) -> list[Job]:
     from superwitness_monitor.notifications.delivering import DELIVER
     from superwitness_monitor.rules.sweeping import SWEEP
     from superwitness_monitor.sifting import SIFT
     from superwitness_monitor.topics.refreshing import REFRESH
-    from superwitness_monitor.watch.watching import WATCH
+    from superwitness_monitor.watch.watching import watch_job
 
-    return [SIFT, SWEEP, DELIVER, WATCH, REFRESH]
+    return [SIFT, SWEEP, DELIVER, watch_job(host), REFRESH]
 
 
 @hookimpl

@@ -35,13 +35,20 @@ def remember(host: Host, values: Mapping[str, bytes]) -> None:
         connection.execute(host.db.insert(model_cache).on_conflict_do_nothing(), rows)
 
 
+def empty_cache(connection: sa.Connection) -> None:
+    """A key is a hash of its request, so nothing says which replies quote a run. All of them go.
+
+    Whoever names a `sample` calls this on finding that its run was forgotten while the model was at work.
+    """
+    connection.execute(model_cache.delete())
+
+
 class CacheEraser(Eraser):
     name = "providers"
 
     def forget(self, host: Host, erasure: Erasure) -> list[str]:
-        """A key is a hash of its request, so nothing says which replies quote these runs. All of them go."""
         with host.db.write() as connection:
-            connection.execute(model_cache.delete())
+            empty_cache(connection)
         return []
 
 

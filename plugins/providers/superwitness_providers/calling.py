@@ -14,7 +14,7 @@ from superwitness.plugin.upkeep import masked
 from superwitness_providers.accounts import Account, resolve
 from superwitness_providers.adapters import ADAPTERS
 from superwitness_providers.cache import key_of, recall, remember
-from superwitness_providers.model import ModelError, Reply, Request
+from superwitness_providers.model import ModelError, ModelTimedOut, Reply, Request
 from superwitness_providers.recent import Recent
 from superwitness_providers.spending import Budget
 from superwitness_providers.transport import Transport
@@ -48,11 +48,16 @@ def paid_call(
     read: Callable[[dict[str, Any]], tuple[T, Tokens | None]],
 ) -> tuple[T, float | None, float]:
     """Send a path and body, and note the cost. Gives what `read` made, the dollars and the milliseconds."""
-    prices, transport = host.shared(Recent).get(_prices), host.shared(Transport)
+    prices, transport, budget = host.shared(Recent).get(_prices), host.shared(Transport), host.shared(Budget)
+    name = f"{account.name}/{model}"
     # Text has fewer tokens than half its bytes, in any script.
     most_usd = _price(host, prices, account, model, Tokens(len(write_json(call[1])) // 2, max_tokens))
-    with transport.slot(account), host.shared(Budget).hold(most_usd):
-        body, duration_ms = transport.send(account, *call)
+    with transport.slot(account), budget.hold(most_usd):
+        try:
+            body, duration_ms = transport.send(account, *call)
+        except ModelTimedOut:
+            budget.note(name, most_usd)
+            raise
         usd = None
         try:
             made, tokens = read(body)
@@ -60,7 +65,7 @@ def paid_call(
         except MISSHAPEN as error:
             raise ModelError(f"the answer of {account.name} is not in its API's shape: {error!r}") from None
         finally:
-            host.shared(Budget).note(f"{account.name}/{model}", most_usd if usd is None else usd)
+            budget.note(name, most_usd if usd is None else usd)
     return made, usd, duration_ms
 
 

@@ -16,6 +16,10 @@ class ModelError(Refusal):
         super().__init__(status, code, message)
 
 
+class ModelTimedOut(ModelError):
+    """The provider may still have done the work, and billed it."""
+
+
 class SpendingCapReached(ModelError):
     """No call is made until the next UTC day."""
 

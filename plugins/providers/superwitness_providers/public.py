@@ -2,6 +2,7 @@
 
 from superwitness_providers.accounts import default_model as default_model
 from superwitness_providers.accounts import model_name as model_name
+from superwitness_providers.cache import empty_cache as empty_cache
 from superwitness_providers.calling import ask as ask
 from superwitness_providers.calling import complete as complete
 from superwitness_providers.calling import estimate_usd as estimate_usd

@@ -15,7 +15,7 @@ from superwitness.plugin.outbound import Answer, CallFailed, Outbound
 from superwitness.plugin.text import as_text, clip, mend_surrogates, write_json
 from superwitness_providers.accounts import Account
 from superwitness_providers.adapters import ADAPTERS
-from superwitness_providers.model import ModelError
+from superwitness_providers.model import ModelError, ModelTimedOut
 from superwitness_providers.settings import ProviderSettings
 
 TRIES = 4
@@ -86,7 +86,7 @@ class Transport:
             except CallFailed as failure:
                 complaint = f"{account.name}: {failure}"
                 if failure.timed_out:
-                    break  # It may have been billed, and another try would take as long.
+                    raise ModelTimedOut(complaint) from None  # Another try would take as long.
                 continue
             if answer.status == 200:
                 if not isinstance(decoded := _decoded(answer), dict):

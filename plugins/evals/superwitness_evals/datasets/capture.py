@@ -1,6 +1,5 @@
 """A run or a session becomes a case."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -14,9 +13,18 @@ from superwitness.plugin.text import as_text, format_time, short_hash
 from superwitness_evals.access import Name, may_evaluate
 from superwitness_evals.datasets.cases import Case, Recorded, Said, Source, ToolCall, Turn
 from superwitness_evals.datasets.operations import show_saved
-from superwitness_evals.datasets.versions import Duplicate, Saved, find_dataset, load_cases, save_cases
+from superwitness_evals.datasets.versions import (
+    Duplicate,
+    Saved,
+    case_rows,
+    find_dataset,
+    load_cases,
+    save_cases,
+)
 from superwitness_evals.scorers.fencing import fenced
+from superwitness_evals.scorers.metrics import cosine
 from superwitness_evals.scorers.subjects import NamedSubject, Subject, load_subject, plain_json
+from superwitness_evals.tables import dataset_cases
 from superwitness_providers.public import ModelError, Request, ask, embed, embedding_model
 
 SIMILAR_FROM = 0.9
@@ -71,8 +79,8 @@ def _total(values: Sequence[float | None]) -> Any:
     return None if None in values else sum(filter(None, values))
 
 
-def _recorded(subject: Subject, recordings: Sequence[Recording]) -> Recorded:
-    first = recordings[0]
+def _recorded(subject: Subject) -> Recorded:
+    recordings, first = subject.recordings, subject.recordings[0]
     return Recorded(
         outputs=subject.outputs,
         system=first.texts.get(first.facets.get("prompt", ""), ""),
@@ -115,34 +123,39 @@ def case_from(
         follow_ups=[Turn(input=text) for text in subject.inputs[1:]],
         history=_history(subject.recordings[0]),
         source=Source(kind=kind, ref=subject.ref, at=at, by=context.caller.id, signal=signal),
-        recorded=_recorded(subject, subject.recordings),
+        recorded=_recorded(subject),
     )
 
 
 def find_duplicates(host: Host, dataset: str, case: Case) -> tuple[list[Duplicate], list[str]]:
     """The cases that this one repeats, and notes on what could not be compared."""
-    others = load_cases(host, dataset) if find_dataset(host, dataset) else []
-    found, rest = [], []
-    for other in others:
-        if case.source and other.source and other.source.ref == case.source.ref:
-            found.append(Duplicate(case.id, other.id, f"same {case.source.kind}"))
-        elif other.fingerprint == case.fingerprint:
-            found.append(Duplicate(case.id, other.id, "same question"))
-        else:
-            rest.append(other)
+    if not (latest := find_dataset(host, dataset)):
+        return [], []
+    heads = case_rows(dataset, latest.version).with_only_columns(
+        *dataset_cases.c["case_id", "source_ref", "fingerprint"]
+    )
+    found, rest, own = [], [], case.fingerprint
+    with host.db.read() as connection:
+        for id, source_ref, fingerprint in connection.execute(heads):
+            if case.source and source_ref == case.source.ref:
+                found.append(Duplicate(case.id, id, f"same {case.source.kind}"))
+            elif fingerprint == own:
+                found.append(Duplicate(case.id, id, "same question"))
+            else:
+                rest.append(id)
     if not (rest and embedding_model(host)):
         return found, []
-    recent = rest[-_COMPARED_BY_MEANING:]
+    recent = load_cases(host, dataset, latest.version, rest[-_COMPARED_BY_MEANING:])
     try:
         mine, *theirs = embed(host, ["\n".join(one.question)[-4000:] for one in [case, *recent]])
     except ModelError as error:
         return found, [f"Meanings were not compared: {error}"]
     for other, vector in zip(recent, theirs, strict=True):
-        if (cosine := sum(map(operator.mul, mine, vector))) >= SIMILAR_FROM:
-            found.append(Duplicate(case.id, other.id, f"similar meaning ({cosine:.2f})"))
-    return found, [f"Only the last {len(recent):,} cases were compared by meaning."] * (
-        len(rest) > len(recent)
-    )
+        if (likeness := cosine(mine, vector)) >= SIMILAR_FROM:
+            found.append(Duplicate(case.id, other.id, f"similar meaning ({likeness:.2f})"))
+    if len(rest) > len(recent):
+        return found, [f"Only the last {len(recent):,} cases were compared by meaning."]
+    return found, []
 
 
 class PreviewCase(NamedSubject):

@@ -73,6 +73,7 @@ def get_dataset(context: Context, args: GetDataset) -> DatasetPage:
     dataset = require_dataset(context.host, args.name, args.version)
     offset, limit = read_offset(args.cursor), min(args.limit, 1000)
     query = case_rows(dataset.name, dataset.version).offset(offset).limit(limit + 1)
+    query = query.where(dataset_cases.c.case_id == args.case) if args.case else query
     history = sa.select(datasets).where(datasets.c.name == args.name).order_by(datasets.c.version.desc())
     erased = sa.select(sa.func.count()).where(
         in_version(dataset.name, dataset.version), dataset_cases.c.body.is_(None)
@@ -80,14 +81,13 @@ def get_dataset(context: Context, args: GetDataset) -> DatasetPage:
     page: list[dict[str, Any]] = []
     weight, next_cursor = 0, None
     with context.host.db.read() as connection:
-        for row in connection.execute(
-            query.where(dataset_cases.c.case_id == args.case) if args.case else query
-        ).all():
-            if len(page) == limit or weight > _PAGE_CHARS:
-                next_cursor = offset_cursor(offset + len(page))
-                break
-            page.append(json.loads(row.body))
-            weight += len(row.body)
+        with connection.execute(query.execution_options(yield_per=50)) as rows:
+            for row in rows:
+                if len(page) == limit or weight > _PAGE_CHARS:
+                    next_cursor = offset_cursor(offset + len(page))
+                    break
+                page.append(json.loads(row.body))
+                weight += len(row.body)
         versions = [dataset_of(row) for row in connection.execute(history.limit(_VERSIONS_LISTED))]
         return DatasetPage(dataset, connection.scalars(erased).one(), versions, page, next_cursor)
 

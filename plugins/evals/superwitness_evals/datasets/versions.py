@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from superwitness.plugin import Context, Host, Refusal
 from superwitness.plugin.store import batched
-from superwitness.plugin.text import format_time
+from superwitness.plugin.text import format_time, plural
 from superwitness.plugin.upkeep import masked
 from superwitness_evals.datasets.cases import MAX_CASE_BYTES, Case, read_case, with_ids
+from superwitness_evals.erasing import forgotten_among
 from superwitness_evals.tables import dataset_cases, datasets
 
 MAX_CASES = 100_000
@@ -131,6 +132,16 @@ def _without_secrets(host: Host, cases: list[Case]) -> tuple[list[Case], list[st
     return cases, [f"Secrets were masked in {len(changed)} of the cases: {named}."] if changed else []
 
 
+def _forgotten(connection: sa.Connection, cases: Sequence[Case]) -> set[str]:
+    """The ids of those that quote a forgotten run, as an export from before then would."""
+    found = set()
+    for kind in ("run", "session"):
+        own = [(case.id, case.source.ref) for case in cases if case.source and case.source.kind == kind]
+        gone = forgotten_among(connection, kind, {ref for _, ref in own})
+        found |= {id for id, ref in own if ref in gone}
+    return found
+
+
 def _duplicates(kept: dict[str, str], given: dict[str, dict[str, Any]]) -> list[Duplicate]:
     first = {fingerprint: id for id, fingerprint in reversed(kept.items())}
     return [
@@ -158,6 +169,9 @@ def save_cases(
     cases, notes = _without_secrets(host, with_ids(cases))
     given = _rows(cases)
     with host.db.write(f"dataset {name}") as connection:
+        if forgotten := _forgotten(connection, cases):
+            given = {id: row for id, row in given.items() if id not in forgotten}
+            notes.append(f"Left out {plural(len(forgotten), 'case')} whose run has been forgotten.")
         old = _find(connection, name)
         if old:
             context.caller.require_project(old.project)

@@ -25,8 +25,11 @@ from superwitness_evals.experiments.model import CellKey, Plan
 from superwitness_evals.experiments.tracing import Trace
 from superwitness_evals.scorers.subjects import Subject, read_run
 from superwitness_evals.tables import cells
+from superwitness_providers.public import empty_cache
 
 SPANS_AWAITED_S = 20
+CASE_ERASED = "its case went with a run that was forgotten"
+KEY = cells.c.variant, cells.c.case_id, cells.c.repetition
 # A `run.id` in an agent's own spans renames its run.
 WITH_RUNS = cells.outerjoin(run_aliases, run_aliases.c.alias == cells.c.run_ref).outerjoin(
     runs, runs.c.ref == sa.func.coalesce(run_aliases.c.ref, cells.c.run_ref)
@@ -71,8 +74,16 @@ def read_cell(row: sa.Row[Any]) -> Cell:
     return Cell(key, row.run_ref, row.error, outputs, spans, attached, row.steps_from, row.scores)
 
 
-def store_cells(host: Host, connection: sa.Connection, plan: Plan, new: Sequence[Cell]) -> int:
-    """Returns how many had not been stored before."""
+def store_cells(host: Host, connection: sa.Connection, plan: Plan, new: Sequence[Cell]) -> list[Cell]:
+    """Returns those that had not been stored before. Only they may become runs."""
+    erased = plan.erased_cases(connection, {cell.key.case_id for cell in new})
+    if any(cell.run_ref and cell.key.case_id in erased for cell in new):
+        empty_cache(connection)
+    first: dict[CellKey, Cell] = {}
+    for cell in new:
+        first.setdefault(
+            cell.key, not_run(host, cell.key, CASE_ERASED) if cell.key.case_id in erased else cell
+        )
     rows = [
         {
             "experiment": plan.id,
@@ -84,10 +95,15 @@ def store_cells(host: Host, connection: sa.Connection, plan: Plan, new: Sequence
             "spans": msgspec.msgpack.encode(cell.spans) if cell.spans else None,
             "is_scored": cell.run_ref is None,
         }
-        for cell in new
+        for cell in first.values()
     ]
-    insert = host.db.insert(cells).on_conflict_do_nothing().returning(cells.c.repetition)
-    return len(connection.execute(insert, rows).all()) if rows else 0
+    insert = host.db.insert(cells).on_conflict_do_nothing().returning(*KEY)
+    return [first[CellKey(*key)] for key in connection.execute(insert, rows)] if rows else []
+
+
+def stored_keys(connection: sa.Connection, plan: Plan, *which: sa.ColumnElement[bool]) -> list[CellKey]:
+    query = sa.select(*KEY).where(cells.c.experiment == plan.id, *which)
+    return [CellKey(*key) for key in connection.execute(query)]
 
 
 def ingest_cells(host: Host, plan: Plan, some: Sequence[Cell]) -> None:

@@ -1,7 +1,7 @@
 """An experiment as it is stored, and the names of its cells."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ from superwitness.plugin import Host, Refusal
 from superwitness.plugin.configurations import format_selector
 from superwitness.plugin.text import format_optional, format_time, short_hash
 from superwitness_evals.datasets.cases import Case
-from superwitness_evals.datasets.versions import case_rows, load_cases
+from superwitness_evals.datasets.versions import case_rows, in_version, load_cases
 from superwitness_evals.experiments.variants import Variant
 from superwitness_evals.scorers.catalogue import bare_url
 from superwitness_evals.tables import cells, dataset_cases, experiments
@@ -60,6 +60,13 @@ class Plan:
         chosen = set(ids if self.row.case_ids is None else self.row.case_ids)
         return [id for id in ids if id in chosen]
 
+    def erased_cases(self, connection: sa.Connection, ids: Collection[str]) -> set[str]:
+        """Those of these that went with a forgotten run. In a write, the rest stay until it commits."""
+        query = sa.select(dataset_cases.c.case_id, dataset_cases.c.body.is_(None)).where(
+            in_version(self.row.dataset, self.row.dataset_version), dataset_cases.c.case_id.in_(ids)
+        )
+        return {id for id, is_erased in connection.execute(query.with_for_update(read=True)) if is_erased}
+
     def repetitions(self, case: Case) -> range:
         return range(1, self.row.repetitions * (1 + len(case.paraphrases)) + 1)
 
@@ -77,10 +84,9 @@ class Plan:
 
 
 def find_plan(host: Host, name: str) -> Plan:
-    """By id, or the latest of that name."""
-    latest = (
-        sa.select(experiments).where(experiments.c.name == name).order_by(experiments.c.created_at.desc())
-    )
+    """By id, or the latest of that name. A try in the playground must not stand in for a build's."""
+    named = sa.select(experiments).filter_by(name=name, origin="experiment")
+    latest = named.order_by(experiments.c.created_at.desc())
     with host.db.read() as connection:
         row = connection.execute(sa.select(experiments).where(experiments.c.id == name)).first()
         row = row or connection.execute(latest.limit(1)).first()

@@ -36,15 +36,18 @@ def system_prompt(template: str, case: Case) -> str:
     return _VARIABLE.sub(lambda match: as_text(values[match[1]]), template)
 
 
+def _simulated(tool: dict[str, Any]) -> ToolSpec:
+    """A dataset may come from anywhere, so only a variant can give a tool a URL."""
+    return ToolSpec.model_validate(tool | {"url": None, "mcp_url": None})
+
+
 def _on_model(host: Host, trace: Trace) -> None:
     case, variant = trace.case, trace.variant
     recorded = case.recorded or Recorded()
     system = recorded.system if variant.prompt is None else system_prompt(variant.prompt, case)
     if case.context and "context" not in _VARIABLE.findall(variant.prompt or ""):
         system = f"{system}\n\nContext:\n{case.context}".strip()
-    tools = (
-        [ToolSpec.model_validate(tool) for tool in recorded.tools] if variant.tools is None else variant.tools
-    )
+    tools = list(map(_simulated, recorded.tools)) if variant.tools is None else variant.tools
     toolbox = Toolbox(host, trace, {tool.name: tool for tool in tools})
     messages = [said(earlier.role, earlier.content) for earlier in case.history]
     for turn in case.turns:

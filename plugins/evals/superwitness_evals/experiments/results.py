@@ -17,10 +17,8 @@ from superwitness_evals.access import Name
 from superwitness_evals.experiments.cells import WITH_RUNS
 from superwitness_evals.experiments.model import (
     Experiment,
-    Plan,
     experiment_named,
     find_plan,
-    selector_of,
     shown,
     status_of,
 )
@@ -115,15 +113,13 @@ class Results(Struct):
     variants: list[VariantResult]
 
 
-def compare(
-    context: Context, scorer: Scorer, baseline: tuple[Plan, str], candidate: tuple[Plan, str]
-) -> Comparison:
+def compare(context: Context, scorer: Scorer, baseline: Tally, candidate: Tally) -> Comparison:
     """The core's comparison of two variants, by one scorer's verdicts."""
-    plans = baseline[0], candidate[0]
+    plans = baseline.plan, candidate.plan
     return compare_configurations(
         context,
-        baseline=selector_of(baseline[0].id, baseline[1]),
-        candidate=selector_of(candidate[0].id, candidate[1]),
+        baseline=baseline.selector,
+        candidate=candidate.selector,
         standard=scorer.standard,
         judge=scorer.judge,
         origin=list({plan.row.origin for plan in plans}),
@@ -131,17 +127,17 @@ def compare(
     )
 
 
-def _scorer_result(
-    context: Context, scorer: Scorer, tally: Tally, own: tuple[Plan, str], baseline: tuple[Plan, str]
-) -> ScorerResult:
-    (plan, variant), label = own, scorer.label
+def _scorer_result(context: Context, scorer: Scorer, tally: Tally, baseline: Tally) -> ScorerResult:
+    label = scorer.label
     errors, skipped = len(tally.errors[label]), tally.skipped[label]
     if not tally.by_case(label):
         return ScorerResult(label, scorer.standard, None, None, 0, 0, errors, skipped, [], None)
-    config, origin = selector_of(plan.id, variant), [plan.row.origin]
-    scores = get_scores(context, config=config, standard=scorer.standard, judge=scorer.judge, origin=origin)
-    comparable = (baseline[0].id, baseline[1]) != (plan.id, variant) and label in baseline[0].row.scorers
-    comparison = compare(context, scorer, baseline, own) if comparable else None
+    origin = [tally.plan.row.origin]
+    scores = get_scores(
+        context, config=tally.selector, standard=scorer.standard, judge=scorer.judge, origin=origin
+    )
+    comparable = baseline.selector != tally.selector and label in baseline.plan.row.scorers
+    comparison = compare(context, scorer, baseline, tally) if comparable else None
     figures = scores.mean, scores.interval, scores.cases, scores.runs, errors, skipped, scores.pass_hat_k
     return ScorerResult(label, scorer.standard, *figures, comparison)
 
@@ -196,7 +192,7 @@ def get_experiment_results(context: Context, args: GetResults) -> Results:
     host = context.host
     plan = find_plan(host, args.id)
     other = find_plan(host, args.against) if args.against else plan
-    baseline = other, other.variant(args.baseline or next(iter(other.variants)))
+    baseline = Tally(host, other, other.variant(args.baseline or next(iter(other.variants))))
     scorers = [find_scorer(host, label) for label in plan.row.scorers]
     figures = defaultdict(list)
     query = sa.select(cells.c.variant, *RUN_FIGURES).select_from(WITH_RUNS)
@@ -209,7 +205,7 @@ def get_experiment_results(context: Context, args: GetResults) -> Results:
         variants.append(
             VariantResult(
                 name,
-                selector_of(plan.id, name),
+                tally.selector,
                 tally.cells,
                 tally.missing,
                 len(tally.failed),
@@ -217,7 +213,7 @@ def get_experiment_results(context: Context, args: GetResults) -> Results:
                 [why for why, _ in tally.not_run.most_common(3)],
                 _mean([usd for usd, _ in figures[name]]),
                 _mean([took for _, took in figures[name]]),
-                [_scorer_result(context, scorer, tally, (plan, name), baseline) for scorer in scorers],
+                [_scorer_result(context, scorer, tally, baseline) for scorer in scorers],
             )
         )
-    return Results(experiment_named(host, plan.id), baseline[1], variants)
+    return Results(experiment_named(host, plan.id), baseline.variant, variants)

@@ -19,6 +19,8 @@ from superwitness.plugin.reading import FINISHED, runs
 from superwitness.plugin.steps import Prices
 from superwitness_evals.erasing import erase_again
 from superwitness_evals.experiments.cells import (
+    CASE_ERASED,
+    KEY,
     WITH_RUNS,
     Cell,
     answered,
@@ -26,6 +28,7 @@ from superwitness_evals.experiments.cells import (
     not_run,
     read_cell,
     store_cells,
+    stored_keys,
     subject_of_cell,
 )
 from superwitness_evals.experiments.model import CellKey, Plan, find_plan, status_of
@@ -41,7 +44,6 @@ log = logging.getLogger(__name__)
 _TICK_S, _BATCH_S = 0.01, 0.25
 _BACKLOG = 512
 _SUMMARIES_AWAITED_S = 60
-_KEY = cells.c.variant, cells.c.case_id, cells.c.repetition
 _MARK_SCORED = cells.update().where(cells.c.run_ref == sa.bindparam("ref")).values(is_scored=True, spans=None)
 
 
@@ -94,13 +96,13 @@ class _Run:
         scorers = [find_scorer(host, label) for label in plan.row.scorers]
         self._scorers = {scorer.label: (scorer, Prepared(host, scorer)) for scorer in scorers}
         by_server = any(variant.kind in PERFORMERS for variant in plan.variants.values())
-        with host.db.read() as connection:
-            self._unscored = deque(connection.execute(sa.select(*_KEY).where(self._mine, ~cells.c.is_scored)))
-            stored = (
-                set(map(tuple, connection.execute(sa.select(*_KEY).where(self._mine))))
-                if by_server
-                else set()
+        with host.db.write() as connection:
+            # A cell with no run is left unscored only by a retry, and is run afresh.
+            connection.execute(
+                cells.delete().where(self._mine, cells.c.run_ref.is_(None), ~cells.c.is_scored)
             )
+            self._unscored = deque(stored_keys(connection, plan, ~cells.c.is_scored))
+            stored = set(stored_keys(connection, plan) if by_server else ())
         cases = plan.cases(host, None if by_server else [key.case_id for key in self._unscored])
         self._cases = {case.id: case for case in cases}
         self._unrun = deque(
@@ -131,7 +133,7 @@ class _Run:
                     return False  # What failed just now failed because of the stop.
                 if done:
                     with self._host.db.write() as connection:
-                        store_cells(self._host, connection, self._plan, done)
+                        done = store_cells(self._host, connection, self._plan, done)
                 fresh += [cell for cell in done if cell.run_ref]
                 ingest_cells(self._host, self._plan, fresh)
                 for cell in fresh:
@@ -144,13 +146,16 @@ class _Run:
         return True
 
     def _load_unscored(self, most: int) -> list[Cell]:
-        if not (keys := [tuple(self._unscored.popleft()) for _ in range(min(most, len(self._unscored)))]):
+        if not (keys := [self._unscored.popleft() for _ in range(min(most, len(self._unscored)))]):
             return []
         with self._host.db.read() as connection:
-            rows = connection.execute(sa.select(cells).where(self._mine, sa.tuple_(*_KEY).in_(keys)))
+            rows = connection.execute(sa.select(cells).where(self._mine, sa.tuple_(*KEY).in_(keys)))
             return [read_cell(row) for row in rows]
 
     def _perform(self, key: CellKey) -> Cell:
+        with self._host.db.read() as connection:
+            if self._plan.erased_cases(connection, [key.case_id]):
+                return not_run(self._host, key, CASE_ERASED)
         trace = Trace(self._plan, key, self._cases[key.case_id])
         try:
             PERFORMERS[trace.variant.kind](self._host, trace)
@@ -166,7 +171,7 @@ class _Run:
 
     def _score(self, cell: Cell) -> tuple[Cell, dict[str, Scored]]:
         if not (case := self._cases.get(cell.key.case_id)):
-            return cell, {label: Scored(error="the case has been erased") for label in self._scorers}
+            return cell, {label: Scored(error=CASE_ERASED) for label in self._scorers}
         subject = subject_of_cell(self._host, self._plan, cell, case, self._prices)
         earlier, scores = cell.scores or {}, {}
         for label, (_, prepared) in self._scorers.items():

@@ -15,7 +15,7 @@ from superwitness_evals.access import Name, Version, may_evaluate
 from superwitness_evals.datasets.capture import case_from
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.datasets.versions import load_cases, require_dataset, save_cases
-from superwitness_evals.experiments.model import Experiment, Plan, experiment_named, find_plan
+from superwitness_evals.experiments.model import Experiment, Plan, experiment_named, find_plan, status_of
 from superwitness_evals.experiments.running import CARRY_ON
 from superwitness_evals.experiments.variants import Variant, pinned
 from superwitness_evals.scorers.catalogue import SaveScorer, add_scorer, find_scorer, list_scorers
@@ -63,26 +63,30 @@ def _named(variants: Sequence[Variant]) -> list[Variant]:
     return list(variants)
 
 
-def _resumed(context: Context, id: str, args: StartExperiment) -> Experiment | None:
-    with context.host.db.read() as connection:
-        row = connection.execute(sa.select(experiments).where(experiments.c.id == id)).first()
-    if row is None:
-        return None
-    plan = Plan(row)
-    same = (row.dataset, row.repetitions, len(plan.variants)) == (
-        args.dataset or f"~{id}",
-        args.repetitions,
-        len(args.variants),
+def _is_same(plan: Plan, args: StartExperiment) -> bool:
+    """Whether it is what is asked for. What is left to a default, such as a version, may have moved on."""
+    row = plan.row
+    return (
+        (row.dataset, row.repetitions) == (args.dataset or f"~{plan.id}", args.repetitions)
+        and args.dataset_version in (None, row.dataset_version)
+        and set(args.case_ids or ()) == set(row.case_ids or ())
+        and {label.partition("@")[0] for label in row.scorers} == {s.partition("@")[0] for s in args.scorers}
+        and {label for label in args.scorers if "@" in label} <= set(row.scorers)
+        and len(args.variants) == len(plan.variants)
+        and all(
+            new.name in ("", old.name)
+            and new.prompt in (None, old.prompt)
+            and new.url == old.url
+            and (old.model or "").endswith(new.model or "")
+            for old, new in zip(plan.variants.values(), args.variants, strict=True)
+        )
     )
-    same = same and {label.partition("@")[0] for label in row.scorers} == {
-        s.partition("@")[0] for s in args.scorers
-    }
-    for old, new in zip(plan.variants.values(), args.variants, strict=False):
-        same = same and new.name in ("", old.name) and new.prompt in (None, old.prompt) and new.url == old.url
-        same = same and (old.model or "").endswith(new.model or "")
-    if not same:
+
+
+def _resumed(host: Host, id: str, args: StartExperiment) -> Experiment:
+    if not _is_same(find_plan(host, id), args):
         raise Refusal(409, "idempotency_conflict", f"this key was used for {id}, which is another experiment")
-    return experiment_named(context.host, id)
+    return experiment_named(host, id)
 
 
 def _cases(context: Context, id: str, args: StartExperiment) -> tuple[str, int, list[Case]]:
@@ -91,7 +95,7 @@ def _cases(context: Context, id: str, args: StartExperiment) -> tuple[str, int, 
     dataset = (
         require_dataset(context.host, args.dataset, args.dataset_version)
         if args.dataset
-        else save_cases(context, f"~{id}", args.cases).dataset
+        else save_cases(context, f"~{id}", args.cases, replace=True).dataset
     )
     cases = load_cases(
         context.host, dataset.name, dataset.version, args.case_ids and list(set(args.case_ids))
@@ -128,10 +132,10 @@ def start_experiment(context: Context, args: StartExperiment) -> Experiment:
     """
     host = context.host
     if args.key and args.key.startswith("exp_"):
-        return _resumed(context, find_plan(host, args.key).id, args) or experiment_named(host, args.key)
+        return _resumed(host, args.key, args)
     id = "exp_" + (short_hash(f"{context.caller.id} {args.key}", 16) if args.key else secrets.token_hex(8))
-    if args.key and (resumed := _resumed(context, id, args)):
-        return resumed
+    if status_of(host, id):
+        return _resumed(host, id, args)
     variants = _named([pinned(host, variant) for variant in args.variants])
     labels = list(dict.fromkeys(find_scorer(host, reference).label for reference in args.scorers))
     dataset, version, cases = _cases(context, id, args)
@@ -241,7 +245,8 @@ def retry_experiment(context: Context, args: NamedExperiment) -> Experiment:
     host, plan = context.host, own_plan(context, args.id)
     mine = cells.c.experiment == plan.id
     with host.db.write(f"experiment {plan.id}") as connection:
-        connection.execute(cells.delete().where(mine, cells.c.run_ref.is_(None)))
+        # They are marked and not deleted, so that a job which is under way cannot finish without them.
+        connection.execute(cells.update().where(mine, cells.c.run_ref.is_(None)).values(is_scored=False))
         scored = sa.select(cells.c.run_ref, cells.c.scores).where(mine, cells.c.answer.is_not(None))
         for ref, scores in connection.execute(scored).all():
             if any("error" in score for score in (scores or {}).values()):

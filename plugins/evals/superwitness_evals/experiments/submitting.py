@@ -12,7 +12,14 @@ from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_of
 from superwitness.plugin.text import as_text
 from superwitness_evals.access import Strict, may_evaluate
 from superwitness_evals.datasets.cases import Case, ToolCall
-from superwitness_evals.experiments.cells import Cell, answered, store_cells
+from superwitness_evals.experiments.cells import (
+    CASE_ERASED,
+    Cell,
+    answered,
+    not_run,
+    store_cells,
+    stored_keys,
+)
 from superwitness_evals.experiments.model import CellKey, Experiment, Plan, find_plan
 from superwitness_evals.experiments.running import CARRY_ON
 from superwitness_evals.experiments.starting import NamedExperiment, carry_on, own_plan
@@ -42,14 +49,8 @@ def list_pending_cells(context: Context, args: GetPending) -> Pending:
     host, offset, limit = context.host, read_offset(args.cursor), min(args.limit, 1000)
     plan = find_plan(host, args.id)
     ids = plan.case_ids(host)[offset : offset + limit + 1]
-    query = sa.select(cells.c.variant, cells.c.case_id, cells.c.repetition)
     with host.db.read() as connection:
-        stored = set(
-            map(
-                tuple,
-                connection.execute(query.where(cells.c.experiment == plan.id, cells.c.case_id.in_(ids))),
-            )
-        )
+        stored = set(stored_keys(connection, plan, cells.c.case_id.in_(ids)))
     pending = []
     for case in plan.cases(host, ids[:limit]):
         keys = [
@@ -80,9 +81,12 @@ class Result(Strict):
     attached_spans: int = Field(0, ge=0, description="How many spans were sent under that trace id.")
     steps_from: str | None = Field(None, max_length=300, description="A stored run whose steps scorers read.")
 
+    def key(self, plan: Plan) -> CellKey:
+        return CellKey(plan.variant(self.variant), self.case_id, self.repetition)
+
 
 def _cell(context: Context, plan: Plan, result: Result, case: Case | None) -> Cell:
-    key = CellKey(plan.variant(result.variant), result.case_id, result.repetition)
+    key = result.key(plan)
     if not (
         case and plan.variants[key.variant].kind == "client" and key.repetition in plan.repetitions(case)
     ):
@@ -122,9 +126,16 @@ def submit_answers(context: Context, args: SubmitResults) -> Submitted:
     """Hand in a client's answers, to be scored in the background. A cell keeps its first answer."""
     host, plan = context.host, own_plan(context, args.id)
     cases = {case.id: case for case in plan.cases(host, [result.case_id for result in args.results])}
-    new = [_cell(context, plan, result, cases.get(result.case_id)) for result in args.results]
+    with host.db.read() as connection:
+        erased = plan.erased_cases(connection, {result.case_id for result in args.results} - cases.keys())
+    new = [
+        not_run(host, result.key(plan), CASE_ERASED)
+        if result.case_id in erased
+        else _cell(context, plan, result, cases.get(result.case_id))
+        for result in args.results
+    ]
     with host.db.write(f"experiment {plan.id}") as connection:
-        accepted = store_cells(host, connection, plan, new)
+        accepted = len(store_cells(host, connection, plan, new))
         status = connection.scalar(sa.select(experiments.c.status).where(experiments.c.id == plan.id))
         if accepted and status != "running":
             raise Refusal(409, "experiment_over", f"{plan.id} is {status}, and takes no more answers")

@@ -6,12 +6,13 @@ from statistics import fmean
 import sqlalchemy as sa
 
 from superwitness.plugin import Host
-from superwitness_evals.experiments.model import Plan
+from superwitness_evals.experiments.model import Plan, selector_of
 from superwitness_evals.tables import cells
 
 
 class Tally:
     def __init__(self, host: Host, plan: Plan, variant: str) -> None:
+        self.plan, self.variant, self.selector = plan, variant, selector_of(plan.id, variant)
         self.failed: list[str] = []
         """The case of each cell in which the agent failed."""
         self.not_run: Counter[str] = Counter()

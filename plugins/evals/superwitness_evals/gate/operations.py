@@ -69,16 +69,13 @@ def _judge(context: Context, args: RunGate) -> tuple[Plan, Gate]:
         raise Refusal(422, "no_check", f"{plan.id} has no scorers, so there is nothing to check")
     floors = ({} if args.fail_under is None else dict.fromkeys(labels, args.fail_under)) | floors
     tally = Tally(host, plan, variant)
-    checks = list(
-        completeness(
-            plan, tally, list(dict.fromkeys([*labels, *floors])) if args.no_regression else list(floors)
-        )
-    )
+    checked = dict.fromkeys([*labels, *floors]) if args.no_regression else floors
+    checks = list(completeness(tally, list(checked)))
     checks += [floor(tally, label, least) for label, least in floors.items()]
     if args.no_regression:
         if baseline := pinned_baselines(host, dataset).get((dataset, args.baseline)):
-            base = find_plan(host, baseline.experiment), baseline.variant
-            checks += regressions(context, base, (plan, variant), tally, labels, args.tolerance)
+            before = Tally(host, find_plan(host, baseline.experiment), baseline.variant)
+            checks += regressions(context, before, tally, labels, args.tolerance)
         elif args.pin:
             checks.append(
                 Check("no regression", "passed", "There is no baseline yet; this is to be the first.")
@@ -115,14 +112,15 @@ def run_gate(context: Context, args: RunGate) -> Gate:
     plan, gate = _judge(context, args)
     context.caller.require_project(plan.row.project)
     if args.pin and gate.outcome == "passed":
-        if any((check.value or 0) < (check.limit or 0) - 1e-9 for check in gate.checks):
+        if any(check.is_below_limit for check in gate.checks):
             gate.sentence += " The baseline stays, since a mean is below it."
         else:
             pin(context, plan, gate.variant, args.baseline)
             gate.sentence += " It is now the baseline."
     row = msgspec.to_builtins(gate) | {"created_at": host.now()}
     del row["id"]
-    with host.db.write() as connection:
+    # Gates take turns, so that their ids commit in order for those who follow the table.
+    with host.db.write("gates") as connection:
         gate.id = connection.scalar(gates.insert().values(row).returning(gates.c.id))
     return gate
 

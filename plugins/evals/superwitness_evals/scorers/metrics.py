@@ -2,15 +2,17 @@
 
 import html
 import math
+import operator
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-# Thai and Lao, Myanmar, Khmer, kana, and Han.
-_UNSPACED = re.compile(
-    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff])"
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 )
+"""For a character class: Thai and Lao, Myanmar, Khmer, kana, and Han."""
+_UNSPACED = re.compile(f"([{UNSPACED}])")
 # The rules of NIST's mteval-v13a, which sacrebleu applies by default.
 _13A = [
     (re.compile(r"([!-&(-+/:-@\[-`{-~])"), r" \1 "),
@@ -39,6 +41,11 @@ def _tokens_13a(text: str) -> list[str]:
 
 def _grams(tokens: Sequence[str], order: int) -> Counter[tuple[str, ...]]:
     return Counter(zip(*(tokens[start:] for start in range(order)), strict=False))
+
+
+def cosine(one: Sequence[float], other: Sequence[float]) -> float:
+    """Of two vectors of length 1."""
+    return float(sum(map(operator.mul, one, other)))
 
 
 def jaccard(answer: str, expected: str) -> float:

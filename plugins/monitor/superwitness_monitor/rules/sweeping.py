@@ -12,12 +12,12 @@ import sqlalchemy as sa
 from superwitness.plugin import Host, Job, Refusal
 from superwitness.plugin.judging import Ledger, open_ledger
 from superwitness.plugin.reading import FINISHED, runs
-from superwitness.plugin.upkeep import is_forgotten
 from superwitness_evals.public import (
     Prepared,
     Scored,
     Subject,
     find_scorer,
+    forgotten_among,
     load_subject,
     record_score,
     record_scores,
@@ -31,6 +31,7 @@ from superwitness_monitor.signals.raising import raise_signals
 from superwitness_monitor.signals.sightings import NEWS_FOR, agent_of, happened_at, runs_behind, worst_finding
 from superwitness_monitor.signals.wording import generalised
 from superwitness_monitor.tables import MONITOR_LOCK, rules, tasks
+from superwitness_providers.public import empty_cache
 
 log = logging.getLogger(__name__)
 
@@ -152,11 +153,12 @@ class Sweep:
 
     def _record(self, ledger: Ledger, made: Sequence[Attempt]) -> list[Attempt]:
         """Store the verdicts and errors, except on what was forgotten while it was being scored."""
-        on, refs = self._rule.on, [attempt.ref for attempt in made]
-        forgotten = set(ledger.connection.scalars(_FORGOTTEN[on], {"refs": refs}))
+        on = self._rule.on
+        forgotten = forgotten_among(ledger.connection, on, [each.ref for each in made if each.subject])
+        if forgotten and self._calls_out:
+            empty_cache(ledger.connection)
         made = [
-            Attempt(each.task, Scored(), each.subject) if each.subject and each.ref in forgotten else each
-            for each in made
+            Attempt(each.task, Scored(), each.subject) if each.ref in forgotten else each for each in made
         ]
         wanted = {each.ref: each for each in made if each.scored.error or each.scored.value}
         host, scorer = self._host, self._scorer
@@ -239,11 +241,6 @@ _FINISH = tasks.update().where(
     tasks.c.ref == sa.bindparam("task"),
     tasks.c.due_at == sa.bindparam("was_due"),
 )
-_REFS = sa.bindparam("refs", expanding=True, type_=sa.Text)
-_FORGOTTEN = {
-    "run": sa.select(runs.c.ref).where(runs.c.ref.in_(_REFS), is_forgotten(runs.c.ref)),
-    "session": sa.select(runs.c.session_id).where(runs.c.session_id.in_(_REFS), runs.c.erased == "forgotten"),
-}
 
 
 def _until_due(host: Host, name: str) -> timedelta | None:

@@ -1,4 +1,4 @@
-"""The job that looks at thresholds and releases. It runs only after runs or verdicts have come."""
+"""The job that looks at thresholds and releases. It runs only while runs or verdicts come."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -6,16 +6,18 @@ from typing import Any
 import sqlalchemy as sa
 
 from superwitness.plugin import Host, Job, Refusal
+from superwitness.plugin.reading import runs
 from superwitness.plugin.text import from_ns
 from superwitness_monitor.analyst import Analyst
 from superwitness_monitor.settings import MonitorSettings
 from superwitness_monitor.signals.model import Sighting
 from superwitness_monitor.signals.raising import raise_signals
-from superwitness_monitor.tables import MONITOR_LOCK, releases
+from superwitness_monitor.tables import MONITOR_LOCK, releases, thresholds
 from superwitness_monitor.watch.regressions import Findings, examine
 from superwitness_monitor.watch.releases import predecessor
 from superwitness_monitor.watch.thresholds import check_thresholds
 
+_WATCH = "watch-releases"
 _REST_A_RUN = timedelta(milliseconds=5)
 """A comparison reads every run of both sides, so a large one is repeated less often."""
 _IS_STIRRED = releases.c.changes > sa.literal_column("0")
@@ -24,7 +26,7 @@ _IS_STIRRED = releases.c.changes > sa.literal_column("0")
 def ask_for_watch(host: Host, connection: sa.Connection) -> None:
     """For the next tick of the interval, which asking again does not put off."""
     now, every = host.now(), host.plugin_settings(MonitorSettings).watch_every
-    host.jobs.enqueue(connection, WATCH.kind, key="", run_at=now + every - (now - from_ns(0)) % every)
+    host.jobs.enqueue(connection, _WATCH, key="", run_at=now + every - (now - from_ns(0)) % every)
 
 
 def _findings(host: Host, release: sa.Row[Any]) -> Findings | None:
@@ -67,4 +69,12 @@ def _watch(host: Host, _payload: None) -> timedelta | None:
     return max(next_due - host.now(), host.plugin_settings(MonitorSettings).watch_every) if next_due else None
 
 
-WATCH = Job("watch-releases", _watch)
+def _is_spending(host: Host) -> bool:
+    """A run that is still going brings no arrival, and may be the very one that is running up a bill."""
+    query = sa.select(sa.select(thresholds).exists() & sa.exists().where(runs.c.settle_at.is_not(None)))
+    with host.db.read() as connection:
+        return bool(connection.scalar(query))
+
+
+def watch_job(host: Host) -> Job:
+    return Job(_WATCH, _watch, every=host.plugin_settings(MonitorSettings).watch_every, when=_is_spending)

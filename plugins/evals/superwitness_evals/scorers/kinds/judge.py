@@ -45,9 +45,16 @@ class JudgeConfig(Config):
 
 
 @lru_cache(64)
-def _shape(options: tuple[str, ...]) -> Any:
+def _shape(options: tuple[str, ...], low: float, high: float) -> Any:
+    """Not every vendor takes a range in a schema. It is checked on reading, so no bad reply is cached."""
+
+    def check(reply: Any) -> None:
+        if not (options or low <= reply.verdict <= high):
+            raise ValueError(f"the rating {reply.verdict:g} is not from {low} to {high}")
+
     verdict: Any = Literal[options] if options else float
-    return msgspec.defstruct("Judgement", [("reason", str), ("steps", list[int]), ("verdict", verdict)])
+    fields = [("reason", str), ("steps", list[int]), ("verdict", verdict)]
+    return msgspec.defstruct("Judgement", fields, namespace={"__post_init__": check})
 
 
 def _instructions(scoring: Scoring[JudgeConfig], choices: str) -> str:
@@ -102,8 +109,9 @@ class Judge(ScorerKind[JudgeConfig]):
         request = Request(
             model=config.model, system=system, messages=[said("user", data)], max_tokens=config.max_tokens
         )
+        shape = _shape(options, low, high)
         replies = [
-            ask(host, request, _shape(options), sample=subject.sample and f"{subject.sample} {number}")
+            ask(host, request, shape, sample=subject.sample and f"{subject.sample} {number}")
             for number in range(config.samples)
         ]
         given = [reply.verdict for reply in replies]
@@ -113,11 +121,9 @@ class Judge(ScorerKind[JudgeConfig]):
             if others and others[0][1] == most:
                 raise ScorerError(f"the samples are tied: {', '.join(given)}")
             told = replies[given.index(value)]
-        elif all(low <= rating <= high for rating in given):
+        else:
             value = (fmean(given) - low) / (high - low)
             told = min(replies, key=lambda reply: abs(reply.verdict - fmean(given)))
-        else:
-            raise ScorerError(f"the judge's rating {given} is not from {low} to {high}")
         spread = f"The samples gave {', '.join(map(str, given))}." if len(set(given)) > 1 else ""
         steps = [evidence.step_ids[number] for number in told.steps if number in evidence.step_ids]
         return Score(value, " ".join(filter(None, [told.reason, spread, evidence.left_out])), steps)

@@ -10,15 +10,23 @@ from pydantic import AfterValidator, Field
 
 from superwitness.plugin.text import clip
 from superwitness_evals.schemas import check_schema, compile_pattern, schema_fault
+from superwitness_evals.scorers.metrics import UNSPACED
 from superwitness_evals.scorers.model import Config, Score, ScorerKind, Scoring
 from superwitness_evals.scorers.subjects import Subject, plain_json
 
 Place = Literal["output", "input", "steps"]
+# Korean has spaces, but joins its particles to a word.
+_IN_WORD = rf"[^\W_{UNSPACED}\uac00-\ud7af]"
 
 
 def _folded(text: str, case_sensitive: bool) -> str:
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     return text if case_sensitive else text.casefold()
+
+
+def _number(text: str) -> float:
+    """2.0 is 2."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 class ExactConfig(Config):
@@ -33,12 +41,8 @@ class Exact(ScorerKind[ExactConfig]):
 
     def score(self, scoring: Scoring[ExactConfig]) -> Score | None:
         def form(text: str) -> str:
-            value = plain_json(text)
-            text = (
-                json.dumps(value, sort_keys=True, ensure_ascii=False)
-                if isinstance(value, dict | list)
-                else text
-            )
+            if isinstance(plain_json(text), dict | list):
+                text = json.dumps(json.loads(text, parse_float=_number), sort_keys=True, ensure_ascii=False)
             return _folded(text, scoring.config.case_sensitive)
 
         for output, expected in scoring.subject.references:
@@ -78,10 +82,15 @@ class PhraseConfig(Searching):
 
 
 def _has(text: str, phrase: str) -> bool:
-    """A phrase that starts or ends in a letter or digit does not match inside a word: 30 is not in 300."""
-    before = "(?<![0-9A-Za-z])" if phrase[:1].isascii() and phrase[:1].isalnum() else ""
-    after = "(?![0-9A-Za-z])" if phrase[-1:].isascii() and phrase[-1:].isalnum() else ""
-    return phrase in text and bool(re.search(before + re.escape(phrase) + after, text))
+    """A phrase does not match inside a word or a number: 30 is not in 300, 30.5 or 30,000."""
+    if phrase not in text:
+        return False
+    before = f"(?<!{_IN_WORD})" if re.match(_IN_WORD, phrase) else ""
+    before += r"(?<!\d\.)" if phrase[0].isdecimal() else ""
+    before += r"(?<!\d,)" if re.match(r"\d{3}\b", phrase) else ""
+    after = f"(?!{_IN_WORD})" if re.match(_IN_WORD, phrase[-1]) else ""
+    after += r"(?!\.0*[1-9]|,\d{3}\b)" if phrase[-1].isdecimal() else ""
+    return bool(re.search(before + re.escape(phrase) + after, text))
 
 
 class Phrase(ScorerKind[PhraseConfig]):

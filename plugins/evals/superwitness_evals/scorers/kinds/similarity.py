@@ -1,6 +1,5 @@
 """Scorers that give the likeness of an answer to the expected one, as the mean over turns that have one."""
 
-import operator
 from statistics import fmean
 from typing import Literal
 
@@ -78,4 +77,4 @@ class Embedding(Likeness[EmbeddingConfig]):
 
     def likeness(self, scoring: Scoring[EmbeddingConfig], answer: str, expected: str) -> float:
         one, other = embed(scoring.host, masked(scoring.host, [answer, expected]), scoring.config.model)
-        return round(float(sum(map(operator.mul, one, other))), 6)
+        return round(metrics.cosine(one, other), 6)

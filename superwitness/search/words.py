@@ -8,7 +8,7 @@ of characters.
 import re
 import unicodedata
 from functools import lru_cache
-from itertools import filterfalse, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from superwitness.errors import Refusal
@@ -31,10 +31,9 @@ _ASCII = bytes(
     for byte in range(256)
 )
 _ONE_JOINER = bytes.maketrans(_JOINERS.encode(), b"_" * len(_JOINERS))
-_NO_JOINER = bytes.maketrans(_JOINERS.encode(), b" " * len(_JOINERS))
-_SHAPE = bytes(32 if byte == 32 else 120 for byte in range(256))
-_TOO_LONG = b"x" * (_MAX_WORD + 1)
-_PAIR = re.compile(rb"[ _](?=([^ _]++_[^ _]++))")
+# Each byte as a space, `a` for other ASCII, or `!`.
+_SHAPE = b"a" * 32 + b" " + b"a" * 95 + b"!" * 128
+_SPACE = ord(" ")
 
 
 def _fold_character(code: int) -> str:
@@ -108,28 +107,33 @@ def _expand(token: bytes) -> bytes:
 _expand_short = lru_cache(2**14)(_expand)
 
 
+def _sort_tokens(spaced: bytes) -> tuple[bytes, set[bytes]]:
+    """The short ASCII tokens as one text, and each of the others."""
+    shape = spaced.translate(_SHAPE).replace(b"a" * (_MAX_WORD + 1), b"!" * (_MAX_WORD + 1)) + b" "
+    plain, others, end = [], set(), 0
+    while (inside := shape.find(b"!", end)) >= 0:
+        start = shape.rfind(b" ", 0, inside) + 1
+        plain.append(spaced[end:start])
+        end = shape.find(b" ", inside)
+        others.add(spaced[start:end])
+    return b"".join([*plain, spaced[end:]]), others
+
+
 def terms_of(text: bytes) -> bytes:
     """The terms with spaces between them, some more than once.
 
     It gives what `_expand` would, but short ASCII tokens, which are most of all text, never reach Python
     code one by one.
     """
-    spaced = text.translate(_ASCII)
-    tokens = set(spaced.split())
-    terms: list[bytes] = []
-    if _TOO_LONG in spaced.translate(_SHAPE):
-        long = [token for token in tokens if len(token) > _MAX_WORD]
-        terms += map(_expand, long)
-        tokens.difference_update(long)
-    if not spaced.isascii():
-        foreign = [token for token in tokens if not token.isascii()]
-        terms += map(_expand_short, foreign)
-        tokens.difference_update(foreign)
-    compounds = filterfalse(bytes.isalnum, tokens)
-    joined = b" ".join(compounds).translate(_ONE_JOINER)
-    while b"__" in joined:
-        joined = joined.replace(b"__", b"_")
-    return b" ".join([*terms, *_PAIR.findall(b" " + joined), b" ".join(tokens).translate(_NO_JOINER)])
+    plain, others = _sort_tokens(text.translate(_ASCII))
+    expanded = [_expand(token) if len(token) > _MAX_WORD else _expand_short(token) for token in others]
+    stretches = [*filter(None, plain.translate(_ONE_JOINER).split(b"_"))]
+    pairs = [
+        left.rpartition(b" ")[2] + b"_" + right.partition(b" ")[0]
+        for left, right in pairwise(stretches)
+        if left[-1] != _SPACE != right[0]
+    ]
+    return b" ".join(expanded + pairs + stretches)
 
 
 class Term(NamedTuple):

@@ -63,9 +63,9 @@ def split_media(text: str) -> Iterator[str | Embedded]:
 
 
 def without_media(text: str) -> str:
+    """Each medium becomes its type and a hash, so texts that differ only in an image still differ."""
     if not _may_hold_media(text):
         return text
-    """Each medium becomes its type and a hash, so texts that differ only in an image still differ."""
     return "".join(p if isinstance(p, str) else f"[{p.mime} {p.id[:12]}]" for p in split_media(text))
 
 

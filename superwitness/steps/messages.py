@@ -39,6 +39,8 @@ _KEYED = {
     "reasoningContent": "reasoning",
 }
 _CALL_IDS = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "id")
+_TOOL_NAMES = ("name", "toolName")
+_BODY_KEYS = ("parts", "content", "tool_calls", "function_call")
 _HOLDERS = ("messages", "choices", "candidates", "generations", "contents", "input", "output", "prompt")
 _MAX_DEPTH = 6
 
@@ -46,9 +48,16 @@ _MAX_DEPTH = 6
 def first_of(mapping: dict[str, Any], *keys: str) -> Any:
     """The value of the first key that has one."""
     for key in keys:
-        if (value := mapping.get(key)) is not None:
+        if key in mapping and (value := mapping[key]) is not None:
             return value
     return None
+
+
+def _text(block: dict[str, Any], keys: tuple[str, ...]) -> str:
+    for key in keys:
+        if key in block and (value := block[key]) is not None:
+            return value if type(value) is str else as_text(value)
+    return ""
 
 
 def parsed(value: Any) -> Any:
@@ -68,6 +77,8 @@ def parsed_object(value: Any) -> dict[str, Any]:
 
 def result_text(value: Any) -> str:
     """A tool's result without the wrapping that its library gave it."""
+    if type(value) is str:
+        return value
     for _ in range(_MAX_DEPTH):
         if isinstance(value, list) and value and all(isinstance(b, dict) and "text" in b for b in value):
             return "\n".join(as_text(block["text"]) for block in value)
@@ -85,8 +96,8 @@ def result_text(value: Any) -> str:
 def _media(block: dict[str, Any]) -> Part:
     source = first_of(block, "image_url", "source", "image", "input_audio", "file")
     source = {**block, **source} if isinstance(source, dict) else {**block, "url": source or block.get("url")}
-    mime = as_text(first_of(source, "mime_type", "mimeType", "media_type", "mediaType"))
-    where = as_text(first_of(source, "url", "uri", "data", "content", "bytes", "file_data", "file_id"))
+    mime = _text(source, ("mime_type", "mimeType", "media_type", "mediaType"))
+    where = _text(source, ("url", "uri", "data", "content", "bytes", "file_data", "file_id"))
     if len(where) > 64 and ":" not in where[:16]:
         where = f"data:{mime or 'application/octet-stream'};base64,{where}"
     return Part(
@@ -97,21 +108,15 @@ def _media(block: dict[str, Any]) -> Part:
 def _call(block: dict[str, Any]) -> Part:
     function = block.get("function")
     body = function if isinstance(function, dict) else block
-    arguments = as_text(first_of(body, "arguments", "input", "args"))
-    return Part(
-        "tool_call",
-        arguments,
-        as_text(first_of(block, *_CALL_IDS)),
-        as_text(first_of(body, "name", "toolName")),
-    )
+    arguments = _text(body, ("arguments", "input", "args"))
+    return Part("tool_call", arguments, _text(block, _CALL_IDS), _text(body, _TOOL_NAMES))
 
 
 def _result(block: dict[str, Any]) -> Part:
     value = first_of(block, "response", "result", "output", "content")
     failed = bool(block.get("is_error") or block.get("isError")) or block.get("status") == "error"
     failed = failed or (isinstance(value, dict) and value.get("type") in ("error-text", "error-json"))
-    name = as_text(first_of(block, "name", "toolName"))
-    return Part("tool_result", result_text(value), as_text(first_of(block, *_CALL_IDS)), name, failed)
+    return Part("tool_result", result_text(value), _text(block, _CALL_IDS), _text(block, _TOOL_NAMES), failed)
 
 
 def read_part(block: Any) -> Part:
@@ -125,7 +130,7 @@ def read_part(block: Any) -> Part:
         else:
             kind = "reasoning" if block.get("thought") else "text" if "text" in block else ""
     if kind in _TEXTS:
-        return Part("text", as_text(first_of(block, "content", "text", "refusal")))
+        return Part("text", _text(block, ("content", "text", "refusal")))
     if kind in _CALLS:
         return _call(block)
     if kind in _RESULTS:
@@ -137,7 +142,8 @@ def read_part(block: Any) -> Part:
 
 
 def _role_of(item: dict[str, Any]) -> str | None:
-    return _ROLES.get(as_text(item.get("role") or item.get("type")).lower())
+    named = item.get("role") or item.get("type")
+    return _ROLES.get(named.lower()) if type(named) is str else None
 
 
 def _unwrap(item: dict[str, Any], role: str) -> tuple[dict[str, Any], str]:
@@ -167,20 +173,21 @@ def read_message(item: Any, role: str) -> Message:
     if role == "tool" and "parts" not in item and (_answers_call(item) or not isinstance(content, list)):
         return Message(role, (_result(item),))
     blocks = content if isinstance(content, list) else [content] if content else []
-    parts = [read_part(block) for block in blocks]
+    parts = [*map(read_part, blocks)]
     if len(item) > 2 or content is None:
         if thoughts := first_of(item, "reasoning_content", "reasoning"):
             parts.insert(0, Part("reasoning", as_text(thoughts)))
         calls = item.get("tool_calls") or [item.get("function_call")]
-        if isinstance(calls, list) and not any(part.type == "tool_call" for part in parts):
+        if (
+            isinstance(calls, list)
+            and calls != [None]
+            and not any(part.type == "tool_call" for part in parts)
+        ):
             parts += [_call(call) for call in calls if isinstance(call, dict)]
     # Anthropic, Gemini and Bedrock send tool results as the user's turn.
     if role == "user" and parts and parts[0].type == parts[-1].type == "tool_result":
         role = "tool"
     return Message(role, tuple(parts))
-
-
-_BODY_KEYS = ("parts", "content", "tool_calls", "function_call")
 
 
 def _answers_call(item: dict[str, Any]) -> bool:

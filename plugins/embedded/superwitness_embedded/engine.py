@@ -14,7 +14,7 @@ import zstandard
 from superwitness.plugin import Host
 from superwitness.plugin.store import Database, batched, give_back_space, used_bytes
 from superwitness.plugin.telemetry import Change, Engine, Found, Log, LogEngine, Query, Span, TraceEngine
-from superwitness_embedded.codec import Compressor, unpack
+from superwitness_embedded.codec import QUICK, TIGHT, Compressor, unpack
 from superwitness_embedded.tables import LOGS, SPANS, chunks, database_of, marks, packs
 
 R = TypeVar("R", Span, Log)
@@ -109,7 +109,7 @@ class _Embedded(Engine[R]):
         return Found([record for records in streams for record in records])
 
     def write(self, streams: Mapping[str, list[R]]) -> list[str]:
-        compressor, shared = Compressor(1), {"signal": self.signal, "arrived_at": self._now()}
+        compressor, shared = Compressor(QUICK), {"signal": self.signal, "arrived_at": self._now()}
         rows = [
             {"stream": stream, **shared, **compressor.pack(records)} for stream, records in streams.items()
         ]
@@ -140,7 +140,7 @@ class _Embedded(Engine[R]):
             connection.execute(marks.delete().where(marks.c.id.in_([change.id for change in changes])))
 
     def erase(self, streams: Sequence[str], doomed: Callable[[str, R], bool]) -> None:
-        compressor, decompressor = Compressor(9), zstandard.ZstdDecompressor()
+        compressor, decompressor = Compressor(TIGHT), zstandard.ZstdDecompressor()
         while True:
             with self._db.read() as connection:
                 stored = stored_blobs(connection, self.signal, streams)

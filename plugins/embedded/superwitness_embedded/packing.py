@@ -7,7 +7,7 @@ import zstandard
 
 from superwitness.plugin import Host, Job
 from superwitness.plugin.store import give_back_space
-from superwitness_embedded.codec import Compressor, unpack
+from superwitness_embedded.codec import TIGHT, Compressor, unpack
 from superwitness_embedded.engine import new_pack, replace_blobs, stored_blobs
 from superwitness_embedded.tables import chunks, database_of
 
@@ -49,7 +49,7 @@ def _pack(host: Host, signal: int, streams: list[str]) -> None:
     db = host.shared(database_of)
     with db.read() as connection:
         stored = stored_blobs(connection, signal, streams)
-    compressor, decompressor = Compressor(9), zstandard.ZstdDecompressor()
+    compressor, decompressor = Compressor(TIGHT), zstandard.ZstdDecompressor()
     new = [
         new_pack(signal, rows, unpack(signal, [row.data for row in rows], decompressor), compressor)
         for rows in stored.values()

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec import structs
+
 from superwitness.plugin.steps import (
     Dialect,
     Message,
@@ -22,6 +24,7 @@ from superwitness.plugin.steps import (
 )
 from superwitness.plugin.telemetry import Attributes, Log, Span
 from superwitness.plugin.text import as_text
+from superwitness_otlp.dialects.genai_names import read_fields
 from superwitness_otlp.dialects.shapes import (
     provider_usage,
     recorded_messages,
@@ -49,117 +52,54 @@ _LANGSMITH_KINDS: dict[str, StepKind] = {
     "retriever": "tool",
 }
 _EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
-_FINISH_REASONS = (
-    *("gen_ai.response.finish_reasons", "anthropic.message.stop_reason", "gen_ai.response.finish_reason"),
-    *("llm.response.finish_reason", "llm.response.stop_reason"),
-)
+_Fields = dict[str, Any]
+"""What `read_fields` gives."""
 
 
-def _usage_keys(*names: str) -> tuple[str, ...]:
-    return tuple(f"gen_ai.usage.{name}" for name in names)
-
-
-_INPUT = (
-    *_usage_keys("input_tokens", "prompt_tokens"),
-    "llm.usage.prompt_tokens",
-    "gen_ai.response.prompt_tokens",
-)
-_OUTPUT = (
-    *_usage_keys("output_tokens", "completion_tokens"),
-    *("llm.usage.completion_tokens", "gen_ai.response.completion_tokens"),
-)
-_CACHED = _usage_keys(
-    *(
-        "cache_read.input_tokens",
-        "cache_read_input_tokens",
-        "input_tokens.cached",
-        "cached_tokens",
-        "cached_input_tokens",
-    ),
-    *("cache_read_tokens", "details.cache_read_tokens", "details.cache_read_input_tokens"),
-)
-_CACHE_WRITE = _usage_keys(
-    *("cache_creation.input_tokens", "cache_write.input_tokens", "cache_creation_input_tokens"),
-    *("cache_write_input_tokens", "cache_write_tokens", "input_tokens.cache_write"),
-    *("details.cache_write_tokens", "details.cache_creation_input_tokens"),
-)
-_REASONING = (
-    *_usage_keys(
-        "reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning", "details.reasoning_tokens"
-    ),
-    "llm.usage.reasoning_tokens",
-    "ai.usage.outputTokenDetails.reasoningTokens",
-)
-# From version 7 the Vercel AI SDK speaks these conventions, and has what the app names in `ai.settings`.
-_SESSION = (
-    "gen_ai.conversation.id",
-    "session.id",
-    "langsmith.metadata.session_id",
-    "ai.settings.context.sessionId",
-)
-
-
-def _tokens(attributes: Attributes) -> Tokens | None:
-    input, output = first_of(attributes, *_INPUT), first_of(attributes, *_OUTPUT)
-    if input is None and output is None:
-        return None
-    parts = (
-        first_of(attributes, *_CACHED),
-        first_of(attributes, *_CACHE_WRITE),
-        first_of(attributes, *_REASONING),
-    )
+def _tokens(attributes: Attributes, told: _Fields) -> Tokens | None:
     tokens = count_tokens(
-        input, output, *parts, first_of(attributes, "gen_ai.usage.total_tokens", "llm.usage.total_tokens")
+        told["input_tokens"],
+        told["output_tokens"],
+        told["cached_tokens"],
+        told["cache_write_tokens"],
+        told["reasoning_tokens"],
+        told["total_tokens"],
     )
     if tokens and tokens.reasoning and "gcp.vertex.agent.invocation_id" in attributes:
         # ADK adds reasoning to the output, which is right for Gemini and doubles it behind LiteLLM.
-        model = text_of(attributes, "gen_ai.request.model")
+        model = told["requested_model"]
         if "/" in model and "gemini" not in model and tokens.output and tokens.output >= 2 * tokens.reasoning:
-            return Tokens(
-                tokens.input,
-                tokens.output - tokens.reasoning,
-                tokens.cached,
-                tokens.cache_write,
-                tokens.reasoning,
-            )
+            return structs.replace(tokens, output=tokens.output - tokens.reasoning)
     return tokens
 
 
-def _kind(attributes: Attributes) -> StepKind:
+def _kind(attributes: Attributes, told: _Fields) -> StepKind:
     if "langsmith.span.kind" in attributes:
         return _LANGSMITH_KINDS.get(text_of(attributes, "langsmith.span.kind").lower(), "agent")
-    if operation := text_of(attributes, "gen_ai.operation.name").lower():
+    if told["operation"]:
         # ADK adds one span for all the results of parallel tools.
-        return (
-            "" if attributes.get("gen_ai.tool.name") == "(merged tools)" else _KINDS.get(operation, "agent")
-        )
+        return "" if told["tool"] == "(merged tools)" else _KINDS.get(told["operation"].lower(), "agent")
     if "gen_ai.tool.name" in attributes:
         return "tool"
     if "gen_ai.request.model" in attributes or "gen_ai.response.model" in attributes:
         return "model"
-    return "" if attributes.keys().isdisjoint(_INPUT + _OUTPUT) else "agent"
+    return "" if told["input_tokens"] is None and told["output_tokens"] is None else "agent"
 
 
-def _fill_call(step: Step, attributes: Attributes) -> None:
-    step.model = step.model or text_of(attributes, "gen_ai.response.model", "llm.response.model")
-    step.requested_model = step.requested_model or text_of(
-        attributes, "gen_ai.request.model", "llm.request.model"
-    )
-    step.provider = step.provider or text_of(attributes, "gen_ai.provider.name", "gen_ai.system")
-    step.tokens = step.tokens or _tokens(attributes)
-    step.reported_usd = step.reported_usd or as_usd(
-        first_of(attributes, "gen_ai.usage.cost", "gen_ai.cost.total_cost", "operation.cost")
-    )
+def _fill_call(step: Step, attributes: Attributes, told: _Fields) -> None:
+    step.model = step.model or told["model"]
+    step.requested_model = step.requested_model or told["requested_model"]
+    step.provider = step.provider or told["provider"]
+    step.tokens = step.tokens or _tokens(attributes, told)
+    step.reported_usd = step.reported_usd or as_usd(told["usd"])
 
 
-def _fill_model(step: Step, attributes: Attributes, reading: Reading) -> None:
-    _fill_call(step, attributes)
-    step.response_id = step.response_id or text_of(attributes, "gen_ai.response.id")
-    step.tools = step.tools or text_of(attributes, "gen_ai.tool.definitions")
-    if reasons := parsed(first_of(attributes, *_FINISH_REASONS)):
-        step.finish_reason = step.finish_reason or as_text(
-            reasons[0] if isinstance(reasons, list) else reasons
-        )
+def _fill_model(step: Step, attributes: Attributes, told: _Fields, reading: Reading) -> None:
+    _fill_call(step, attributes, told)
+    step.response_id = step.response_id or told["response_id"]
+    step.tools = step.tools or told["tools"]
+    if not step.finish_reason and (reasons := parsed(told["finish_reasons"])):
+        step.finish_reason = as_text(reasons[0] if isinstance(reasons, list) else reasons)
     if not step.system and (system := attributes.get("gen_ai.system_instructions")):
         step.system = reading.histories.read(system, "system")
     step.input = step.input or reading.histories.read(attributes.get("gen_ai.input.messages"), "user")
@@ -169,6 +109,16 @@ def _fill_model(step: Step, attributes: Attributes, reading: Reading) -> None:
             step.finish_reason = step.finish_reason or text_of(answer[0], "finish_reason")
     step.input = step.input or recorded_messages(attributes.get("gen_ai.prompt"), "user")
     step.output = step.output or recorded_messages(attributes.get("gen_ai.completion"), "assistant")
+
+
+def _fill_tool(step: Step, span: Span, told: _Fields) -> None:
+    step.tool = step.tool or told["tool"] or span.name.removeprefix("execute_tool ")
+    step.call_id = step.call_id or told["call_id"]
+    step.arguments = step.arguments or tool_arguments(told["tool_arguments"])
+    step.result = step.result or tool_result(told["tool_result"])
+    # With content off, ADK writes an empty object for both.
+    if "{}" == step.arguments == step.result == span.attributes.get("gcp.vertex.agent.tool_response"):
+        step.arguments = step.result = ""
 
 
 def _fill_from_bodies(step: Step, attributes: Attributes, reading: Reading) -> None:
@@ -184,10 +134,10 @@ def _fill_from_bodies(step: Step, attributes: Attributes, reading: Reading) -> N
         step.tokens = provider_usage(parsed_object(attributes["response_data"]).get("usage"))
 
 
-def _fill_identity(step: Step, attributes: Attributes) -> None:
-    step.agent = step.agent or text_of(attributes, "gen_ai.agent.name")
-    step.session = step.session or text_of(attributes, *_SESSION)
-    step.user = step.user or text_of(attributes, "user.id", "ai.settings.context.userId")
+def _fill_identity(step: Step, told: _Fields) -> None:
+    step.agent = step.agent or told["agent"]
+    step.session = step.session or told["session"]
+    step.user = step.user or told["user"]
 
 
 def _event_message(fields: Attributes, role: str) -> Message:
@@ -210,7 +160,7 @@ def _fill_from_events(step: Step, events: Iterable[tuple[str, Any]], reading: Re
             name in (DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion")
             and step.kind == "model"
         ):
-            _fill_model(step, fields, reading)
+            _fill_model(step, fields, read_fields(fields), reading)
         elif step.kind == "tool" and name == "gen_ai.tool.message":
             step.arguments = step.arguments or text_of(fields, "content")
         elif step.kind != "model" and name == "gen_ai.choice":
@@ -228,37 +178,27 @@ class GenAi(Dialect):
 
     def read_span(self, span: Span, step: Step, reading: Reading) -> None:
         attributes = span.attributes
-        _fill_identity(step, attributes)
-        step.kind = step.kind or _kind(attributes)
+        told = read_fields(attributes)
+        _fill_identity(step, told)
         # A wrapper's word for any span, such as `task`, says less than the name of an operation.
-        if step.kind == "agent" and "gen_ai.operation.name" in attributes:
-            step.kind = _kind(attributes) or step.kind
+        if not step.kind or (step.kind == "agent" and "gen_ai.operation.name" in attributes):
+            step.kind = _kind(attributes, told) or step.kind
         if step.kind == "model":
-            _fill_model(step, attributes, reading)
+            _fill_model(step, attributes, told, reading)
             # Logfire ends a streamed call's span at once, and records the answer in a second one.
             step.continues = attributes.get("logfire.span_type") == "log"
         elif step.kind == "tool":
-            step.tool = (
-                step.tool
-                or text_of(attributes, "gen_ai.tool.name")
-                or span.name.removeprefix("execute_tool ")
-            )
-            step.call_id = step.call_id or text_of(attributes, "gen_ai.tool.call.id")
-            step.arguments = step.arguments or tool_arguments(text_of(attributes, *_TOOL_ARGUMENTS))
-            step.result = step.result or tool_result(text_of(attributes, *_TOOL_RESULTS))
-            # With content off, ADK writes an empty object for both.
-            if step.arguments == step.result == attributes.get("gcp.vertex.agent.tool_response") == "{}":
-                step.arguments = step.result = ""
+            _fill_tool(step, span, told)
         else:
             if step.kind:
-                _fill_call(step, attributes)
+                _fill_call(step, attributes, told)
             step.arguments = step.arguments or text_of(
                 attributes, "gen_ai.input.messages", "input.value", "gen_ai.prompt"
             )
             step.result = step.result or text_of(
                 attributes, "gen_ai.output.messages", "output.value", "final_result", "gen_ai.completion"
             )
-        logs = reading.logs_of(span)
+        logs = reading.logs and reading.logs_of(span)
         if step.kind and (span.events or logs):
             events = [(event.name, event.attributes) for event in span.events]
             _fill_from_events(step, events + [(log.event, log.body) for log in logs], reading)
@@ -269,26 +209,9 @@ class GenAi(Dialect):
         if log.event != DETAILS_EVENT:
             return None
         attributes = (log.body if isinstance(log.body, dict) else {}) | log.attributes
-        step = Step("", name=text_of(attributes, "gen_ai.operation.name") or "chat", kind="model")
+        told = read_fields(attributes)
+        step = Step("", name=told["operation"] or "chat", kind="model")
         step.error = text_of(attributes, "error.type") or None
-        _fill_identity(step, attributes)
-        _fill_model(step, attributes, reading)
+        _fill_identity(step, told)
+        _fill_model(step, attributes, told, reading)
         return step
-
-
-_TOOL_ARGUMENTS = (
-    "gen_ai.tool.call.arguments",
-    "gen_ai.tool.input",
-    "tool_arguments",
-    "gcp.vertex.agent.tool_call_args",
-    "gen_ai.prompt",
-    "input.value",
-)
-_TOOL_RESULTS = (
-    "gen_ai.tool.call.result",
-    "gen_ai.tool.output",
-    "tool_response",
-    "gcp.vertex.agent.tool_response",
-    "gen_ai.completion",
-    "output.value",
-)

@@ -1,5 +1,6 @@
 """Shapes that several dialects share."""
 
+from functools import lru_cache
 from typing import Any
 
 from superwitness.plugin.steps import (
@@ -33,9 +34,39 @@ _OTHER_OUTPUTS = (
 def text_of(attributes: Attributes, *keys: str) -> str:
     """The first of these attributes that is there, as text."""
     for key in keys:
-        if (value := attributes.get(key)) is not None and value != _HIDDEN:
+        if key in attributes and (value := attributes[key]) is not None and value != _HIDDEN:
             return value if type(value) is str else as_text(value)
     return ""
+
+
+class Synonyms:
+    """Reads fields that libraries record under several names, of which the first that is there wins.
+
+    An instrumentor's spans have few shapes, so which names to look at is worked out once for each.
+    """
+
+    def __init__(self, texts: dict[str, tuple[str, ...]], values: dict[str, tuple[str, ...]]) -> None:
+        self._names = texts | values
+        self._blank: dict[str, Any] = dict.fromkeys(texts, "") | dict.fromkeys(values)
+        self._known = {key for keys in self._names.values() for key in keys}
+        self._plan = lru_cache(256)(self._make_plan)
+
+    def _make_plan(self, present: tuple[str, ...]) -> list[tuple[str, str, bool]]:
+        return [
+            (field, key, self._blank[field] == "")
+            for field, keys in self._names.items()
+            for key in reversed(keys)
+            if key in present
+        ]
+
+    def read(self, attributes: Attributes) -> dict[str, Any]:
+        """Each field: one of `texts` as `text_of` gives it, and one of `values` as it is or `None`."""
+        found = self._blank.copy()
+        for field, key, is_text in self._plan(tuple(filter(self._known.__contains__, attributes))):
+            value = attributes[key]
+            if value is not None and not (is_text and value == _HIDDEN):
+                found[field] = as_text(value) if is_text and type(value) is not str else value
+        return found
 
 
 def unflatten(attributes: Attributes, prefix: str) -> list[Any]:

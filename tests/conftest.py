@@ -1,7 +1,10 @@
+import gc
 import os
 import shutil
 from contextlib import ExitStack, closing
+from functools import partialmethod
 
+import jinja2
 import pytest
 from hypothesis import settings
 
@@ -16,6 +19,28 @@ settings.load_profile("seeded")
 on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 """For a test whose subject is not storage."""
 on_postgres = pytest.mark.parametrize("database", ["postgres"], indirect=True)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unmigrated: the test's server starts on a store that has no tables")
+    gc.disable()
+
+
+def pytest_collection_finish():
+    """Collecting imports half a million objects, and each full garbage collection would visit them all."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def templates_compiled_once(tmp_path_factory):
+    """Each server would otherwise compile the same templates again."""
+    cache = jinja2.FileSystemBytecodeCache(tmp_path_factory.mktemp("templates"))
+    with pytest.MonkeyPatch.context() as patch:
+        init = partialmethod(jinja2.Environment.__init__, bytecode_cache=cache)
+        patch.setattr(jinja2.Environment, "__init__", init)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -48,11 +73,10 @@ def migrated_database(postgres, migrated_home):
 
 @pytest.fixture
 def store(database, request, tmp_path):
-    """The settings for an empty store. For `server` it is a copy of a migrated one, which is quicker."""
-    home, copied = (
-        {"SW_HOME": str(tmp_path / "home"), "SW_SOURCE_TIMEOUT": "20s"},
-        "server" in request.fixturenames,
-    )
+    """The settings for an empty store. For a server it is a copy of a migrated one, which is quicker."""
+    home = {"SW_HOME": str(tmp_path / "home"), "SW_SOURCE_TIMEOUT": "20s"}
+    is_served = not {"serve", "spawn"}.isdisjoint(request.fixturenames)
+    copied = is_served and not request.node.get_closest_marker("unmigrated")
     if database == "postgres":
         template = request.getfixturevalue("migrated_database") if copied else "template1"
         return home | request.getfixturevalue("postgres").new_database(template)

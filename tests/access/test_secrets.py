@@ -7,9 +7,10 @@ import pytest
 
 from superwitness.errors import SettingsError
 from superwitness.host import Host
-from superwitness.testing.servers import eventually, free_port, run_cli
+from superwitness.testing.servers import eventually, free_port
 from tests.conftest import on_postgres
 from tests.support.api import judge
+from tests.support.commands import run_cli
 from tests.support.models import Models
 from tests.support.otlp import send_run
 
@@ -23,6 +24,7 @@ def careless_umask():
     os.umask(before)
 
 
+@pytest.mark.unmigrated
 def test_no_secret_reaches_the_log_or_the_disk_and_files_are_private(careless_umask, store, spawn, request):
     dsns = {name: dsn.replace("@", f":{DATABASE_PASSWORD}@") for name, dsn in store.items() if "URL" in name}
     request.addfinalizer((models := Models()).close)

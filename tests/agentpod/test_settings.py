@@ -4,7 +4,7 @@ import pytest
 
 from superwitness.errors import SettingsError, SuperWitnessError
 from superwitness.host import Host
-from superwitness.testing.servers import run_cli
+from tests.support.commands import run_cli
 from tests.support.fleet import secret_file
 
 URL = "https://product.test"

@@ -1,8 +1,8 @@
 import json
 
-from superwitness.testing.servers import run_cli
 from tests.conftest import on_sqlite
 from tests.support.api import listed
+from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 
 

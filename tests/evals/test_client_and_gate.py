@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
-from superwitness.testing.servers import run_cli
 from superwitness_evals.client import Answer, Client, GateFailed, GateFault, ServerError
 from tests.support.api import address
+from tests.support.commands import run_cli
 from tests.support.evals import run_experiment, sums
 
 PROVIDER = TracerProvider()

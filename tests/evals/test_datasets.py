@@ -7,8 +7,8 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from superwitness.testing.servers import run_cli
 from tests.support.api import refusal
+from tests.support.commands import run_cli
 from tests.support.evals import run_experiment, sums
 from tests.support.models import judged
 

@@ -7,9 +7,10 @@ from itertools import count
 import pytest
 from standardwebhooks import Webhook
 
-from superwitness.testing.servers import eventually, run_cli
+from superwitness.testing.servers import eventually
 from tests.conftest import on_sqlite
 from tests.support.api import address, refusal
+from tests.support.commands import run_cli
 from tests.support.evals import cells_of, finished, results_of, run_experiment, sums
 from tests.support.models import Call, Endpoint, Fail, judged
 

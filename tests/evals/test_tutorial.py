@@ -5,8 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from superwitness.testing.servers import process_environ, run_cli
+from superwitness.testing.servers import process_environ
 from tests.support.api import listed
+from tests.support.commands import run_cli
 
 
 def test_from_a_bad_run_to_a_failing_and_then_a_passing_gate(lab, tmp_path):

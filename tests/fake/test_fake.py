@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from superwitness.testing.servers import run_cli
 from tests.support.api import judge, refusal, shared
+from tests.support.commands import run_cli
 
 RUN = "/v1/runs/superpipeline/brd_01/run_01"
 REF = "superpipeline:brd_01/run_01"

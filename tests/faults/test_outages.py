@@ -143,6 +143,7 @@ def small_disk(store, database, request):
         yield folder
 
 
+@pytest.mark.unmigrated
 def test_a_full_disk_refuses_writes_still_reads_and_recovers(small_disk, serve):
     server = serve()
     sender, judged = Sender(padding_bytes=4000), Judge(send_run(server.http))

@@ -4,9 +4,10 @@ import subprocess
 from superwitness.client import Client
 from superwitness.host import Host
 from superwitness.imports.importing import Import
-from superwitness.testing.servers import PROGRAM, eventually, process_environ, run_cli
+from superwitness.testing.servers import PROGRAM, eventually, process_environ
 from tests.conftest import on_sqlite
 from tests.support.api import refusal
+from tests.support.commands import run_cli
 from tests.support.importing import all_runs, write_lines
 
 pytestmark = on_sqlite

@@ -5,9 +5,9 @@ import httpx2
 import mcp
 from mcp.client.streamable_http import streamable_http_client
 
-from superwitness.testing.servers import run_cli
 from superwitness_demo.fleet import fill_store
 from tests.conftest import on_sqlite
+from tests.support.commands import run_cli
 from tests.support.shop import CURE, good_prompt, open_shop, script, settled
 
 

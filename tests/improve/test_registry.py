@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from superwitness.testing.servers import run_cli
 from tests.support.api import address, refusal
+from tests.support.commands import run_cli
 from tests.support.evals import run_experiment
 from tests.support.shop import call_tool, converse, deliveries
 

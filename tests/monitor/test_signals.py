@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from superwitness.testing.servers import eventually, run_cli
+from superwitness.testing.servers import eventually
 from superwitness_monitor.signals.wording import generalised
 from tests.conftest import on_sqlite
 from tests.support.clock import Clock
+from tests.support.commands import run_cli
 from tests.support.monitor import counts_of, run_spans, send_runs, signals_of
 from tests.support.otlp import send
 

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from superwitness.testing.servers import run_cli
 from superwitness.testing.stand_in import Reply
 from tests.conftest import on_sqlite
 from tests.support import fleet as stand_ins
 from tests.support.api import address, listed, shared
+from tests.support.commands import run_cli
 from tests.support.fleet import BOARD, CARD, RUN_ID, Fleet, gate, secret_file
 from tests.support.otlp import new_trace, send, span
 from tests.support.victoria import Victoria

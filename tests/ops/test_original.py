@@ -3,7 +3,7 @@
 import json
 
 from superwitness.host import Host
-from superwitness.testing.servers import run_cli
+from tests.support.commands import run_cli
 
 SETTINGS = """
     LISTEN PUBLIC_URL DATABASE_URL MIGRATE_DATABASE_URL SUPERPIPELINE_URL HUB_URL TRACES_URL LOGS_URL

@@ -2,7 +2,7 @@ import re
 
 from superwitness.cli.app import all_commands
 from superwitness.host import Host
-from superwitness.testing.servers import run_cli
+from tests.support.commands import run_cli
 
 
 def test_the_skill_is_printed_and_installed_and_names_only_what_exists(tmp_path):

@@ -7,7 +7,6 @@ import pytest
 from msgspec import Struct
 
 from superwitness.plugin.steps import said
-from superwitness.testing.servers import run_cli
 from superwitness_providers.public import (
     ModelError,
     Request,
@@ -19,6 +18,7 @@ from superwitness_providers.public import (
 )
 from tests.conftest import on_sqlite
 from tests.support.api import refusal
+from tests.support.commands import run_cli
 from tests.support.models import Fail
 
 HELLO = Request(messages=[said("user", "Hi")], max_tokens=20)

@@ -1,10 +1,10 @@
 import pytest
 from scipy import stats
 
-from superwitness.testing.servers import run_cli
 from tests.conftest import on_sqlite
 from tests.quality.support import add_runs, caveats, score, scored_runs
 from tests.support.api import judge, refusal
+from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 
 

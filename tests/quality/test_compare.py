@@ -10,11 +10,11 @@ from mcp.client.streamable_http import streamable_http_client
 from superwitness.plugin import hookimpl
 from superwitness.plugin.detecting import Detector, Finding
 from superwitness.plugin.quality import ExperimentTracker
-from superwitness.testing.servers import run_cli
 from superwitness.times import format_time, from_ns
 from tests.conftest import on_sqlite
 from tests.quality.support import add_runs, caveats, score, scored_runs
 from tests.support.api import refusal
+from tests.support.commands import run_cli
 from tests.support.otlp import SECOND, T0
 
 

@@ -1,5 +1,5 @@
-from superwitness.testing.servers import run_cli
 from tests.support.api import refusal
+from tests.support.commands import run_cli
 from tests.support.otlp import chat, messages, new_trace, send, span
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from superwitness.testing.servers import eventually, run_cli
+from superwitness.testing.servers import eventually
 from tests.conftest import on_postgres
 from tests.support import board
 from tests.support.api import judge, listed
+from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 
-pytestmark = on_postgres
+pytestmark = [on_postgres, pytest.mark.unmigrated]
 TABLES = ("verdicts", "rubrics", "runs", "sessions")
 
 

@@ -3,9 +3,10 @@
 import psycopg
 import pytest
 
-from superwitness.testing.servers import eventually, run_cli
+from superwitness.testing.servers import eventually
 from tests.conftest import on_postgres
 from tests.support.api import judge, refusal
+from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 
 pytestmark = on_postgres

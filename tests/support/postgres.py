@@ -11,6 +11,9 @@ import psycopg
 
 from superwitness.testing.servers import free_port
 
+# These lose data only if the machine stops. Autovacuum would visit each test's database for ever after.
+_CARELESS = "-c fsync=off -c full_page_writes=off -c autovacuum=off -c shared_buffers=32MB"
+
 
 def find_programs():
     """The folder with `initdb`, on PATH or where Debian puts it."""
@@ -20,7 +23,7 @@ def find_programs():
 
 class Postgres:
     def __init__(self, *, durable=False):
-        self._fsync = "on" if durable else "off"
+        self._options = "" if durable else _CARELESS
         self.folder = Path(tempfile.mkdtemp(prefix="sw-postgres-"))
         self.port = free_port()
         # Postgres refuses to run as root.
@@ -43,9 +46,7 @@ class Postgres:
         subprocess.run(command, user=self._user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = (
-            f"-p {self.port} -k {self.folder} -h 127.0.0.1 -c fsync={self._fsync} -c max_connections=200"
-        )
+        options = f"-p {self.port} -k {self.folder} -h 127.0.0.1 -c max_connections=200 {self._options}"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
     def stop(self):
@@ -62,7 +63,9 @@ class Postgres:
     def new_database(self, template="template1"):
         """The settings for an empty database, which is used as the runtime role."""
         name = f"sw_{secrets.token_hex(6)}"
-        self.execute(f"CREATE DATABASE {name} OWNER superwitness_owner TEMPLATE {template}")
+        self.execute(
+            f"CREATE DATABASE {name} OWNER superwitness_owner TEMPLATE {template} STRATEGY FILE_COPY"
+        )
         return {
             "SW_DATABASE_URL": self.dsn("superwitness_app", name),
             "SW_MIGRATE_DATABASE_URL": self.dsn("superwitness_owner", name),

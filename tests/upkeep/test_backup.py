@@ -14,13 +14,14 @@ from superwitness.errors import SuperWitnessError
 from superwitness.host import Host
 from superwitness.plugin import Migrations, hookimpl
 from superwitness.store.migrate import migrate
-from superwitness.testing.servers import Server, run_cli
+from superwitness.testing.servers import Server
 from superwitness.upkeep.backup import back_up
 from superwitness.upkeep.copying import Side
 from superwitness.upkeep.restore import restore_backup
 from tests.conftest import on_postgres, on_sqlite
 from tests.support.api import address, judge, listed
 from tests.support.clock import Clock
+from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 from tests.upkeep.filling import SETTINGS, answers_of, fill, new_models
 from tests.upkeep.support import databases

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 from superwitness.plugin import hookimpl
 from superwitness.plugin.judging import NewVerdict, open_ledger
 from superwitness.plugin.upkeep import Eraser
-from superwitness.testing.servers import eventually, run_cli
+from superwitness.testing.servers import eventually
 from tests.conftest import on_sqlite
 from tests.support.api import address, judge, listed, refusal
+from tests.support.commands import run_cli
 from tests.support.evals import run_experiment
 from tests.support.importing import import_into, steps_of, write_lines
 from tests.support.models import Models, judged

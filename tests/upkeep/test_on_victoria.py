@@ -1,9 +1,10 @@
 from contextlib import closing
 
-from superwitness.testing.servers import Server, eventually, run_cli
+from superwitness.testing.servers import Server, eventually
 from tests.conftest import on_sqlite
 from tests.support.api import address, listed
 from tests.support.clock import Clock
+from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 from tests.support.victoria import Victoria
 from tests.upkeep.support import do_jobs, kinds, places_of

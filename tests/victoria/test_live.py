@@ -13,12 +13,13 @@ from superwitness.host import Host
 from superwitness.plugin.telemetry import Query
 from superwitness.plugin.text import from_ns
 from superwitness.testing.contracts import LogEngineContract, TraceEngineContract
-from superwitness.testing.servers import Server, eventually, run_cli
+from superwitness.testing.servers import Server, eventually
 from superwitness_otlp.decoding import decode
 from superwitness_victoria import discovery, endpoint, engines
 from tests.conftest import on_postgres, on_sqlite
 from tests.support import board
 from tests.support.api import DATA, address, judge, listed, refusal
+from tests.support.commands import run_cli
 from tests.support.otlp import T0, chat, log, new_trace, send, send_logs, send_run, span
 from tests.support.victoria import Daemon, Victoria
 

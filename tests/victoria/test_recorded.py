@@ -8,11 +8,12 @@ from urllib.parse import parse_qs
 import pytest
 import zstandard
 
-from superwitness.testing.servers import eventually, run_cli
+from superwitness.testing.servers import eventually
 from superwitness.testing.stand_in import Reply, StandIn
 from superwitness_otlp.protobuf import REQUESTS
 from tests.conftest import on_sqlite
 from tests.support.api import DATA, address, listed, refusal
+from tests.support.commands import run_cli
 from tests.support.otlp import new_trace, send, span
 
 pytestmark = on_sqlite

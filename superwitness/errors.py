@@ -9,6 +9,7 @@ SuperWitnessError
     └── StoreUnavailable
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 SourceStatus = Literal["ok", "not_found", "unauthorized", "timeout", "unavailable"]
@@ -75,6 +76,11 @@ class StoreUnavailable(Refusal):
 
     def __init__(self, message: str) -> None:
         super().__init__(503, "store_unavailable", message)
+
+
+def fault_message(fault: Mapping[str, Any]) -> str:
+    """What is wrong with a field, from one of the errors of Pydantic's `ValidationError`."""
+    return "is required" if fault["type"] == "missing" else str(fault["msg"]).removeprefix("Value error, ")
 
 
 def overloaded() -> Refusal:

@@ -55,7 +55,7 @@ class Host:
         self.environ = environ
         self.now = clock
         self.settings = CoreSettings.load(environ)
-        self.plugins = Plugins(self.settings.plugins, environ, extra_plugins or {}, FEATURES)
+        self.plugins = Plugins(self.settings, environ, extra_plugins or {}, FEATURES)
         self.db = Database(
             self.settings.database_url
             or self.settings.migrate_database_url

@@ -4,14 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
 from pydantic_core import PydanticCustomError
 
 from superwitness.access.principals import Grant, Principal
 from superwitness.access.rates import Rate
-from superwitness.errors import Refusal
+from superwitness.errors import Refusal, fault_message
 from superwitness.times import parse_time
 
 if TYPE_CHECKING:
@@ -66,6 +66,16 @@ class Arguments(BaseModel):
         return cls.model_json_schema()
 
     @classmethod
+    def parse(cls, values: Mapping[str, Any], context: Context | None = None) -> Self:
+        """Raises `Refusal`."""
+        try:
+            return cls.model_validate(values, context=context)
+        except ValidationError as error:
+            raise cls.refusal(error) from None
+        except RecursionError:
+            raise Refusal(400, "invalid_json", "the input is nested too deeply") from None
+
+    @classmethod
     def refusal(cls, error: ValidationError) -> Refusal:
         faults = error.errors(include_url=False)
         for fault in faults:
@@ -80,8 +90,7 @@ class Arguments(BaseModel):
 
 
 def describe_fault(fault: Mapping[str, Any]) -> str:
-    where = ".".join(map(str, fault["loc"]))
-    message = "is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+    where, message = ".".join(map(str, fault["loc"])), fault_message(fault)
     return f"{where}: {message}" if where else message
 
 
@@ -120,13 +129,7 @@ class Operation(Generic[R]):
         """Check the input and do the work, for a caller that `admit` has passed."""
         if self.arguments is Arguments:
             return self.function(context)
-        try:
-            args = self.arguments.model_validate(values, context=context)
-        except ValidationError as error:
-            raise self.arguments.refusal(error) from None
-        except RecursionError:
-            raise Refusal(400, "invalid_json", "the input is nested too deeply") from None
-        return self.function(context, args)
+        return self.function(context, self.arguments.parse(values, context))
 
     def __call__(self, context: Context, /, **values: Any) -> R:
         self.admit(context)

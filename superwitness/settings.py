@@ -19,8 +19,9 @@ from pydantic import (
     IPvAnyNetwork,
     ValidationError,
 )
+from pydantic.fields import FieldInfo
 
-from superwitness.errors import SettingsError
+from superwitness.errors import SettingsError, fault_message
 from superwitness.times import parse_duration
 
 SOURCE_NAME = r"[a-z][a-z0-9-]{0,31}"
@@ -65,13 +66,13 @@ def _postgres_url(text: str) -> str:
     return dsn
 
 
-def _comma_list(text: str) -> list[str]:
+def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _reporters(text: str) -> dict[str, str]:
     reporters: dict[str, str] = {}
-    for entry in _comma_list(text):
+    for entry in comma_list(text):
         match = re.fullmatch(rf"({PRINCIPAL_ID})\s*=\s*({SOURCE_NAME})", entry)
         if not match or match[1] in reporters:
             raise ValueError(f"{entry!r} is not prn_x=source, or repeats a principal")
@@ -82,7 +83,7 @@ def _reporters(text: str) -> dict[str, str]:
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 ListenAddress = Annotated[Address, BeforeValidator(_address)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
-CommaList = Annotated[list[str], BeforeValidator(_comma_list)]
+CommaList = Annotated[list[str], BeforeValidator(comma_list)]
 _Dsn = Annotated[str, AfterValidator(_postgres_url)]
 
 
@@ -98,6 +99,11 @@ class Settings(BaseModel):
     prefix: ClassVar[str] = "SW_"
 
     @classmethod
+    def variables(cls) -> dict[str, FieldInfo]:
+        """The fields, by the names of their environment variables."""
+        return {cls.prefix + name.upper(): field for name, field in cls.model_fields.items()}
+
+    @classmethod
     def load(cls, environ: Mapping[str, str]) -> Self:
         """Read and check the group. Values are trimmed, and an empty one counts as unset."""
         given = {name: environ.get(cls.prefix + name.upper(), "").strip() for name in cls.model_fields}
@@ -109,9 +115,9 @@ class Settings(BaseModel):
             raise SettingsError("\n".join(_describe(cls.prefix, fault) for fault in error.errors())) from None
 
 
-def _describe(prefix: str, error: Mapping[str, Any]) -> str:
-    message = "is required" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
-    return f"{prefix}{str(error['loc'][0]).upper()}: {message}" if error["loc"] else message
+def _describe(prefix: str, fault: Mapping[str, Any]) -> str:
+    message = fault_message(fault)
+    return f"{prefix}{str(fault['loc'][0]).upper()}: {message}" if fault["loc"] else message
 
 
 class CoreSettings(Settings):
@@ -130,11 +136,14 @@ class CoreSettings(Settings):
     plugins: CommaList = setting(
         "", "The plugins to load. `-name` removes one from the default, which is all installed."
     )
+    plugin_timeout: Duration = setting(
+        "60s", "How long a plugin may take to import, or to answer a hook, before it counts as broken."
+    )
     source_timeout: Duration = setting("2s", "How long each source may take to answer a read.")
     run_sources: Annotated[dict[str, str], BeforeValidator(_reporters)] = setting(
         "", "Which source each principal may report runs of: `prn_x=source,…`."
     )
-    trusted_proxies: Annotated[list[IPvAnyNetwork], BeforeValidator(_comma_list)] = setting(
+    trusted_proxies: Annotated[list[IPvAnyNetwork], BeforeValidator(comma_list)] = setting(
         "", "Addresses or CIDRs whose `CF-Connecting-IP` is believed. The default is this machine."
     )
     outbound_allow: CommaList = setting(

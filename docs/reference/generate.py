@@ -14,9 +14,9 @@ from fastapi import APIRouter
 from superwitness.cli.app import all_commands, build_app
 from superwitness.client import Client
 from superwitness.hooks import specs
-from superwitness.hooks.loader import LoaderSettings, Plugin
+from superwitness.hooks.loader import Plugin
 from superwitness.host import Host
-from superwitness.inspection.listing import variables
+from superwitness.mcp.catalogue import ALWAYS_LISTED
 from superwitness.settings import CoreSettings, Settings
 from superwitness.web.parts import Page
 
@@ -87,7 +87,7 @@ def _sections(
 
 
 def setting_groups(host: Host) -> list[tuple[Plugin | None, type[Settings]]]:
-    own: list[tuple[Plugin | None, type[Settings]]] = [(None, CoreSettings), (None, LoaderSettings)]
+    own: list[tuple[Plugin | None, type[Settings]]] = [(None, CoreSettings)]
     return own + [(plugin, plugin.manifest.settings) for plugin in host.plugins.all.values()]
 
 
@@ -103,7 +103,7 @@ def _settings(host: Host) -> Iterator[str]:
     rows = [
         (plugin, (f"`{name}`", _default(field), field.description))
         for plugin, group in setting_groups(host)
-        for name, field in variables(group).items()
+        for name, field in group.variables().items()
     ]
     yield from _sections(("Setting", "Default", "Meaning"), rows)
 
@@ -143,14 +143,22 @@ def _routes(host: Host) -> Iterator[str]:
 
 
 def _tools(host: Host) -> Iterator[str]:
-    yield "They are served at `/mcp` and by `superwitness mcp`. Required arguments are in bold."
+    yield (
+        "They are served at `/mcp` and by `superwitness mcp`. Those marked ● are always "
+        "[listed](../clients.md#which-tools-are-listed). Required arguments are in bold."
+    )
     rows = []
     for name, op in sorted(host.operations.items()):
         if op.mcp:
             schema = op.arguments.input_schema(host)
             fields = [field for field in schema.get("properties", ()) if field in op.arguments.model_fields]
             marked = [f"**`{one}`**" if one in schema.get("required", ()) else f"`{one}`" for one in fields]
-            row = f"`{name}`", op.grant or "any", ", ".join(marked), _summary(op.description)
+            row = (
+                f"`{name}`" + " ●" * (name in ALWAYS_LISTED),
+                op.grant or "any",
+                ", ".join(marked),
+                _summary(op.description),
+            )
             rows.append((host.plugins.owner_of(op), row))
     yield from _sections(("Tool", "Grant", "Arguments", "What it does"), rows)
 

@@ -16,7 +16,7 @@ from superwitness.errors import PluginError, SettingsError
 from superwitness.hooks import specs
 from superwitness.hooks.deadline import within
 from superwitness.hooks.vetting import SAFETY_HOOKS, guards, hook_mistake, source_guards, vet
-from superwitness.settings import Duration, Settings, setting
+from superwitness.settings import CoreSettings, Settings
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -26,12 +26,6 @@ T = TypeVar("T")
 
 API_VERSION = 1
 GROUP = "superwitness.plugins"
-
-
-class LoaderSettings(Settings):
-    plugin_timeout: Duration = setting(
-        "60s", "How long a plugin may take to import, or to answer a hook, before it counts as broken."
-    )
 
 
 class PluginSettings(Settings):
@@ -77,12 +71,12 @@ class Plugins:
 
     def __init__(
         self,
-        chosen: Sequence[str],
+        settings: CoreSettings,
         environ: Mapping[str, str],
         extra: Mapping[str, Any],
         features: Sequence[str],
     ) -> None:
-        self._timeout = LoaderSettings.load(environ).plugin_timeout
+        self._timeout = settings.plugin_timeout
         self.manager = pluggy.PluginManager("superwitness")
         self.manager.add_hookspecs(specs)
         installed = {point.name: point for point in entry_points(group=GROUP)}
@@ -90,7 +84,7 @@ class Plugins:
             name: Plugin(name, point.dist.version if point.dist else "")
             for name, point in sorted(installed.items())
         }
-        for name in self._choose(chosen):
+        for name in self._choose(settings.plugins):
             if name not in extra:
                 self._import(installed[name])
         self.all |= {name: Plugin(name, module=module) for name, module in extra.items()}

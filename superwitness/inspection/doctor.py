@@ -16,7 +16,7 @@ from superwitness.hooks.dispatch import Outcome, Pending, Source
 from superwitness.hooks.vetting import closest
 from superwitness.inspection import store
 from superwitness.inspection.checks import Check, Problem
-from superwitness.inspection.listing import ask_every_hook, variables
+from superwitness.inspection.listing import ask_every_hook
 from superwitness.operations import Context, operation
 from superwitness.settings import Settings
 
@@ -47,7 +47,7 @@ class Diagnosis(Struct):
 
 def known_variables(group: type[Settings] = Settings) -> set[str]:
     """Those of every group of settings that has been imported."""
-    return set(variables(group)).union(*map(known_variables, group.__subclasses__()))
+    return set(group.variables()).union(*map(known_variables, group.__subclasses__()))
 
 
 def _settings(host: "Host") -> Iterator[Problem]:
@@ -69,7 +69,7 @@ def _plugins(host: "Host") -> Iterator[Problem]:
 
 def _failure(host: "Host", source: Source, outcome: Outcome[Any]) -> Problem:
     plugin = host.plugins.owner_of(source)
-    names = [name for name in variables(plugin.manifest.settings) if name in host.environ] if plugin else []
+    names = [name for name in plugin.manifest.settings.variables() if name in host.environ] if plugin else []
     where = f"; check {', '.join(names)}" if names else ""
     remedy = _REMEDIES.get(outcome.status, "See that it is running and set up rightly")
     return Problem(f"{outcome.status}: {outcome.cause}", f"{remedy}{where}.")
@@ -83,6 +83,7 @@ def _sources(host: "Host") -> Iterator[Examined]:
         # An engine may keep its records or its marks in the store, whose state has been told already.
         "trace engine": [host.trace_engine] if host.db.ready else [],
         "log engine": [host.log_engine] if host.db.ready else [],
+        "metric engine": [host.metric_engine],
         "authenticator": host.authenticators,
         "sink": host.verdict_sinks,
     }

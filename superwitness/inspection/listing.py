@@ -5,21 +5,25 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from superwitness.access.sessions import SignIn
 from superwitness.cli.commands import Command, command
 from superwitness.cli.derived import AsJson
 from superwitness.cli.render import print_answer, table
 from superwitness.client import Client
 from superwitness.hooks.loader import API_VERSION, Plugin
+from superwitness.imports.importers import Importer
 from superwitness.inspection.checks import Check
 from superwitness.operations import Context, operation
-from superwitness.settings import Settings
+from superwitness.upkeep.erasers import Eraser
+from superwitness.web.parts import NavLink, Panel
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
 _ANSWERS = (
-    *("run_sources", "attempt_sources", "trace_engine", "log_engine", "verdict_sinks", "authenticators"),
-    *("redactors", "dialects", "detectors", "run_observers", "job_kinds", "operations", "migrations"),
+    *("run_sources", "attempt_sources", "trace_engine", "log_engine", "metric_engine", "verdict_sinks"),
+    *("authenticators", "redactors", "dialects", "detectors", "run_observers", "meters", "job_kinds"),
+    *("operations", "migrations"),
 )
 
 
@@ -48,11 +52,6 @@ class PluginList(Struct):
     plugins: list[PluginState]
 
 
-def variables(group: type[Settings]) -> dict[str, Any]:
-    """A group's fields, by the names of their environment variables."""
-    return {f"SW_{name.upper()}": field for name, field in group.model_fields.items()}
-
-
 def ask_every_hook(host: "Host") -> None:
     """Hooks are called when first needed, so until then a fault in one is not known."""
     from fastapi import APIRouter
@@ -61,7 +60,17 @@ def ask_every_hook(host: "Host") -> None:
 
     for name in _ANSWERS:
         getattr(host, name)
-    kinds = {"check": Check, "command": Command, "router": APIRouter, "service": Service}
+    kinds = {
+        "check": Check,
+        "command": Command,
+        "router": APIRouter,
+        "service": Service,
+        "importer": Importer,
+        "eraser": Eraser,
+        "sign_in": SignIn,
+        "navigation": NavLink,
+        "panel": Panel,
+    }
     for noun, kind in kinds.items():
         host.collect(f"register_{noun}", kind)
 
@@ -77,7 +86,7 @@ def _state(host: "Host", plugin: Plugin) -> PluginState:
         [name for name in dir(module) if host.plugins.manager.parse_hookimpl_opts(module, name) is not None],
         [
             Setting(name, field.description or "", bool(host.environ.get(name, "").strip()))
-            for name, field in variables(plugin.manifest.settings).items()
+            for name, field in plugin.manifest.settings.variables().items()
         ],
         list(plugin.manifest.requires),
     )

@@ -13,6 +13,7 @@ from superwitness.access.authentication import authenticate_token, token_in
 from superwitness.errors import Refusal
 from superwitness.host import Host
 from superwitness.operations import Context, Operation
+from superwitness.settings import comma_list
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -62,6 +63,8 @@ class McpEndpoint:
         def call(request: Request, operation: Operation[Any], values: dict[str, Any]) -> Any:
             return operation(Context(self._host, request.scope[_CALLER]), **values)
 
-        return StreamableHTTPSessionManager(
-            create_server(self._host, call), json_response=True, stateless=True
-        )
+        def wanted(request: Request) -> list[str]:
+            return comma_list(request.query_params.get("tools", ""))
+
+        server = create_server(self._host, call, wanted)
+        return StreamableHTTPSessionManager(server, json_response=True, stateless=True)

@@ -50,7 +50,7 @@ def _doors(server):
     operations = {(op.method, op.path): op for op in host.operations.values()}
     pages = {(page.method, page.path): page for page in host.collect("register_page", Page)}
     listed = server.http.post(
-        "/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, headers=MCP_HEADERS
+        "/mcp?tools=all", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, headers=MCP_HEADERS
     )
     tools = {tool["name"] for tool in listed.json()["result"]["tools"]}
     assert tools <= host.operations.keys()

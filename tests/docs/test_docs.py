@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from superwitness.inspection.listing import variables
 from superwitness.settings import Settings
 from tests.docs.names import Product
 
@@ -31,7 +30,7 @@ def reference():
 def product(reference):
     with reference["whole_host"]() as host:
         return Product(
-            settings={name for _, group in reference["setting_groups"](host) for name in variables(group)},
+            settings={name for _, group in reference["setting_groups"](host) for name in group.variables()},
             routes=[route[1:3] for route in reference["routes"](host)],
             tools={name for name, operation in host.operations.items() if operation.mcp},
             hooks=set(reference["hooks"](host)),
@@ -65,7 +64,7 @@ def test_every_setting_is_in_a_manifest_and_described(product):
         for group in groups(Settings)
         if group.__module__.startswith("superwitness") and group.prefix == "SW_"
     ]
-    fields = [field for group in ours for field in variables(group).items()]
+    fields = [field for group in ours for field in group.variables().items()]
     assert [name for name, field in fields if name not in product.settings or not field.description] == []
 
 

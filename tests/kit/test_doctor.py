@@ -18,6 +18,7 @@ from superwitness.plugin import (
     SourceError,
     hookimpl,
 )
+from superwitness.plugin.telemetry import MetricEngine
 from superwitness.testing.servers import free_port, run_cli
 from tests.conftest import on_sqlite
 from tests.support.api import refusal
@@ -101,3 +102,18 @@ def test_a_running_server_examines_itself_for_an_admin(serve, tmp_path):
     reader = server.caller("reader", "human", "read")
     for path in ("/v1/doctor", "/v1/plugins", "/v1/sinks"):
         assert refusal(reader.get(path)) == (403, "insufficient_scope")
+
+
+def test_a_metric_engine_and_hooks_that_only_some_commands_call_are_examined(tmp_path):
+    class Metrics(MetricEngine):
+        name = "gauges"
+
+        def check(self):
+            raise SourceError("it is down")
+
+    plugin = SimpleNamespace(
+        register_metric_engine=hookimpl(lambda: Metrics()), register_importer=hookimpl(lambda: "a reader")
+    )
+    found = problems({"SW_HOME": str(tmp_path), "SW_PLUGINS": "embedded"}, mine=plugin)
+    assert "it is down" in found["metric engine gauges"].message
+    assert "mine: register_importer failed" in found["plugins"].message

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from superwitness.errors import SuperWitnessError
+from superwitness.errors import StoreUnavailable, SuperWitnessError
 from superwitness.store.columns import Json, UtcTime, table_of
 from superwitness.text import clip
 
@@ -98,12 +99,24 @@ class Jobs:
         """Look for work now rather than within a second. Call it after the commit."""
         self._wake.set()
 
-    def hurry(self, job: Job, payload: Any) -> None:
-        """Like `wake`; in a command, where no server may be running, do the work here and now."""
+    def hurry(self, job: Job, key: str = "") -> None:
+        """Like `wake`. In a command, do the enqueued job here and now, unless a server has begun it."""
         if self._thread.is_alive():
             self.wake()
-        else:
-            job.run(self._host, payload)
+        elif row := self._claim(job, sa.and_(jobs.c.key == key, self._is_free())):
+            done = threading.Event()
+            threading.Thread(target=self._keep_lease, args=(row.lease, done), daemon=True).start()
+            again: timedelta | None = timedelta(0)  # If it fails or is interrupted, it is left for a server.
+            try:
+                again = job.run(self._host, row.payload)
+            finally:
+                done.set()
+                self._finish(row, again, 0, None)
+
+    def _keep_lease(self, lease: str, done: threading.Event) -> None:
+        while not done.wait(LEASE.total_seconds() / 5):
+            with suppress(StoreUnavailable):
+                self._renew([lease])
 
     def start(self) -> None:
         self._thread.start()
@@ -128,10 +141,13 @@ class Jobs:
 
     def _renew_leases(self) -> None:
         if self._held and time.monotonic() - self._renewed > LEASE.total_seconds() / 5:
-            with self._host.db.write() as connection:
-                mine = jobs.c.lease.in_(list(self._held))
-                connection.execute(jobs.update().where(mine).values(lease_until=self._host.now() + LEASE))
+            self._renew(list(self._held))
             self._renewed = time.monotonic()
+
+    def _renew(self, leases: list[str]) -> None:
+        with self._host.db.write() as connection:
+            mine = jobs.update().where(jobs.c.lease.in_(leases))
+            connection.execute(mine.values(lease_until=self._host.now() + LEASE))
 
     def _enqueue_periodic(self) -> None:
         for job in self._host.job_kinds.values():
@@ -141,30 +157,32 @@ class Jobs:
                     with self._host.db.write() as connection:
                         self.enqueue(connection, job.kind, key="")
 
+    def _is_free(self) -> sa.ColumnElement[bool]:
+        return sa.or_(jobs.c.lease.is_(None), jobs.c.lease_until < self._host.now())
+
     def _claim_due(self) -> None:
-        now = self._host.now()
-        due = sa.and_(jobs.c.run_at <= now, sa.or_(jobs.c.lease.is_(None), jobs.c.lease_until < now))
+        due = sa.and_(jobs.c.run_at <= self._host.now(), self._is_free())
         with self._host.db.read() as connection:
             kinds = connection.scalars(sa.select(jobs.c.kind).where(due).distinct()).all()
         for job in filter(None, map(self._host.job_kinds.get, kinds)):
             running = sum(held is job for held, _ in self._held.copy().values())
             for _ in range(job.concurrency - running):
-                if not self._claim(job, sa.and_(jobs.c.kind == job.kind, due)):
+                if not (row := self._claim(job, due)):
                     break
+                thread = threading.Thread(
+                    target=self._run, args=(job, row), name=f"job-{job.kind}", daemon=True
+                )
+                self._held[row.lease] = job, thread
+                thread.start()
 
-    def _claim(self, job: Job, due: sa.ColumnElement[bool]) -> bool:
-        lease = secrets.token_hex(8)
-        oldest = sa.select(jobs.c.key).where(due).order_by(jobs.c.run_at).limit(1)
+    def _claim(self, job: Job, wanted: sa.ColumnElement[bool]) -> sa.Row[Any] | None:
+        """Lease the oldest job of this kind that is wanted."""
+        wanted = sa.and_(jobs.c.kind == job.kind, wanted)
+        oldest = sa.select(jobs.c.key).where(wanted).order_by(jobs.c.run_at).limit(1)
+        lease = {"lease": secrets.token_hex(8), "lease_until": self._host.now() + LEASE}
         with self._host.db.write("jobs") as connection:
-            claim = jobs.update().where(due, jobs.c.key == connection.scalar(oldest))
-            row = connection.execute(
-                claim.values(lease=lease, lease_until=self._host.now() + LEASE).returning(jobs)
-            ).first()
-        if row:
-            thread = threading.Thread(target=self._run, args=(job, row), name=f"job-{job.kind}", daemon=True)
-            self._held[lease] = job, thread
-            thread.start()
-        return row is not None
+            claim = jobs.update().where(wanted, jobs.c.key == connection.scalar(oldest))
+            return connection.execute(claim.values(lease).returning(jobs)).first()
 
     def _run(self, job: Job, row: sa.Row[Any]) -> None:
         failures, cause = 0, None

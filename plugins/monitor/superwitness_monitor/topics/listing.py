@@ -68,7 +68,7 @@ def _freshen(host: Host) -> None:
     elif staleness == "aged":
         with host.db.write() as connection:
             host.jobs.enqueue(connection, REFRESH.kind, key="")
-        host.jobs.hurry(REFRESH, None)
+        host.jobs.hurry(REFRESH)
 
 
 def _in_window(host: Host, args: Window, *columns: Any) -> sa.Select[Any]:

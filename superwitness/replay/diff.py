@@ -11,9 +11,10 @@ from pydantic import Field, ValidationInfo, field_validator
 from superwitness.operations import Arguments, Context, operation
 from superwitness.paging import Cursor, Limit, page_of, read_offset
 from superwitness.replay.entries import Entry, Script, Writer
-from superwitness.replay.reading import Chars, read_run
+from superwitness.replay.reading import Chars, read_run, why_gone
 from superwitness.replay.terminal import show_diff
 from superwitness.runs.details import MAX_PAGE
+from superwitness.runs.recording import Notice
 from superwitness.runs.refs import RunArguments, RunRef
 from superwitness.steps.conversation import Exchange, Move
 from superwitness.steps.messages import parsed
@@ -129,6 +130,13 @@ def _summary(states: Sequence[State], parting: Pair) -> str:
     return f"They part where the left run {_doing(left, right)} and the right {_doing(right, left)}."
 
 
+def _incomparable(gone: Sequence[tuple[str, Notice]]) -> str:
+    causes = [
+        f"the {side} run {'has expired' if why.kind == 'expired' else 'was forgotten'}" for side, why in gone
+    ]
+    return f"Their steps cannot be compared: {' and '.join(causes)}."
+
+
 class DiffRuns(Arguments):
     left: str = Field(description="A run's ref.")
     right: str = Field(description="The ref of the run to compare it with.")
@@ -150,7 +158,9 @@ def diff_runs(context: Context, args: DiffRuns) -> Diff:
     (left, ours), (right, theirs) = (read_run(host, RunRef.of(ref)) for ref in (args.left, args.right))
     scripts = Script(ours, left.findings, left.verdicts), Script(theirs, right.findings, right.verdicts)
     writers = [Writer(host, document.run["ref"], args.chars) for document in (left, right)]
-    pairs = list(_aligned(scripts[0].moves, scripts[1].moves))
+    # Steps that are gone must not pass for steps that were never taken.
+    gone = [(side, why) for side, run in (("left", left), ("right", right)) if (why := why_gone(run))]
+    pairs = [] if gone else list(_aligned(scripts[0].moves, scripts[1].moves))
     last = [next((move for move in reversed(s.moves) if move.step.output), None) for s in scripts]
     states = [_state(pair, final=list(pair) == last) for pair in pairs]
     parted_at = next((index for index, state in enumerate(states) if state not in ("same", "reworded")), None)
@@ -169,7 +179,7 @@ def diff_runs(context: Context, args: DiffRuns) -> Diff:
     return Diff(
         left=left.run["ref"],
         right=right.run["ref"],
-        summary=_summary(states, parting),
+        summary=_incomparable(gone) if gone else _summary(states, parting),
         parted_at=parted_at,
         left_step=steps[0],
         right_step=steps[1],

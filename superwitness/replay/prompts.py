@@ -10,7 +10,7 @@ from msgspec import Struct, json
 from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
 from superwitness.replay.entries import Block, Said, Writer
-from superwitness.replay.reading import StepArguments, find_move, read_run
+from superwitness.replay.reading import StepArguments, find_move, read_steps
 from superwitness.replay.terminal import show_prompt
 from superwitness.runs.refs import RUN_PATH
 from superwitness.steps.conversation import Move
@@ -109,7 +109,7 @@ def _compare(
 @operation(f"GET {RUN_PATH}/steps/{{step}}/prompt", grant="read", command="sent REF STEP", show=show_prompt)
 def get_run_prompt(context: Context, args: StepArguments) -> Prompt:
     """Read everything that a model call was sent, and what changed since the previous call."""
-    document, recording = read_run(context.host, args.run)
+    document, recording = read_steps(context.host, args.run)
     moves = [Move(step, number) for number, step in enumerate(recording.steps, 1)]
     move = find_move(moves, args.step)
     step = move.step

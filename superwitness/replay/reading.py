@@ -1,6 +1,7 @@
 """A run as one conversation, a page at a time."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -12,7 +13,7 @@ from superwitness.replay.entries import DEFAULT_CHARS, Entry, Replay, Script, Wr
 from superwitness.replay.terminal import show_entry, show_replay
 from superwitness.runs.details import MAX_PAGE
 from superwitness.runs.document import RunDocument, join_run
-from superwitness.runs.recording import Recording
+from superwitness.runs.recording import Notice, Recording
 from superwitness.runs.refs import RUN_PATH, RunArguments, RunRef
 from superwitness.steps.conversation import Move
 
@@ -33,6 +34,19 @@ def read_run(host: "Host", run: RunRef) -> tuple[RunDocument, Recording]:
     for signal in ("traces", "logs"):
         if document.sources[signal] not in ("ok", "not_found"):
             raise source_refusal(signal, document.sources[signal])
+    return document, recording
+
+
+def why_gone(document: RunDocument) -> Notice | None:
+    """The notice of a run that has expired or been forgotten."""
+    return next((notice for notice in document.notices if notice.kind in ("expired", "forgotten")), None)
+
+
+def read_steps(host: "Host", run: RunRef) -> tuple[RunDocument, Recording]:
+    """`read_run`, for an answer that is nothing without the steps."""
+    document, recording = read_run(host, run)
+    if not recording.steps and (gone := why_gone(document)):
+        raise Refusal(410, f"run_{gone.kind}", gone.message)
     return document, recording
 
 
@@ -68,13 +82,12 @@ def replay_of(
     wanted = find_move(shown, at) if at and not cursor else None
     if wanted:
         offset = shown.index(wanted) // limit * limit
-    replay.entries, replay.next_cursor = page_of(
-        shown, offset, limit, lambda move: script.entry(move, writer)
-    )
+    entry = partial(script.entry, writer=writer)
+    replay.entries, replay.next_cursor = page_of(shown, offset, limit, entry)
     if wanted and offset + len(replay.entries) <= shown.index(wanted):
         # The page grew too heavy before it got there.
         offset = shown.index(wanted)
-        replay.entries, replay.next_cursor = page_of(shown, offset, limit, lambda m: script.entry(m, writer))
+        replay.entries, replay.next_cursor = page_of(shown, offset, limit, entry)
     replay.matching, replay.previous_cursor = len(shown), previous_cursor(offset, limit)
     return replay
 
@@ -121,6 +134,6 @@ class StepArguments(RunArguments):
 @operation(f"GET {RUN_PATH}/steps/{{step}}", grant="read", command="step REF STEP", show=show_entry)
 def get_run_step(context: Context, args: StepArguments) -> Entry:
     """Read one step of a run's replay, with nothing cut."""
-    document, recording = read_run(context.host, args.run)
+    document, recording = read_steps(context.host, args.run)
     script = Script(recording, document.findings, document.verdicts)
     return script.entry(find_move(script.moves, args.step), Writer(context.host, document.run["ref"], None))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from pydantic import Field
@@ -11,12 +10,11 @@ from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
 from superwitness.paging import Cursor, Limit, offset_cursor, read_offset
 from superwitness.replay.reading import previous_cursor, read_run
+from superwitness.runs.document import RunDocument
+from superwitness.runs.recording import Notice, Recording
 from superwitness.runs.refs import RUN_PATH, RunArguments
 from superwitness.steps.model import Step
 from superwitness.text import clip
-
-if TYPE_CHECKING:
-    from superwitness.runs.recording import Recording
 
 MAX_NODES = 2000
 
@@ -46,6 +44,7 @@ class Tree(Struct):
     nodes: list[Node]
     next_cursor: str | None
     previous_cursor: str | None
+    notices: list[Notice]
 
 
 def _depth_first(spans: dict[str, Step]) -> Iterator[tuple[Step, int]]:
@@ -65,7 +64,12 @@ def _depth_first(spans: dict[str, Step]) -> Iterator[tuple[Step, int]]:
 
 
 def tree_of(
-    recording: "Recording", *, cursor: str | None = None, limit: int = 500, at: str | None = None
+    document: RunDocument,
+    recording: Recording,
+    *,
+    cursor: str | None = None,
+    limit: int = 500,
+    at: str | None = None,
 ) -> Tree:
     """`get_run_tree`, for a caller that has read the run already."""
     steps = {step.id: (number, step) for number, step in enumerate(recording.steps, 1)}
@@ -104,6 +108,7 @@ def tree_of(
         [node(*row) for row in rows[offset : offset + limit]],
         offset_cursor(offset + limit) if offset + limit < len(rows) else None,
         previous_cursor(offset, limit),
+        document.notices,
     )
 
 
@@ -116,4 +121,4 @@ class GetTree(RunArguments):
 @operation(f"GET {RUN_PATH}/tree", grant="read")
 def get_run_tree(context: Context, args: GetTree) -> Tree:
     """List a run's spans depth first, with times, tokens, cost and errors but no content."""
-    return tree_of(read_run(context.host, args.run)[1], cursor=args.cursor, limit=args.limit, at=args.at)
+    return tree_of(*read_run(context.host, args.run), cursor=args.cursor, limit=args.limit, at=args.at)

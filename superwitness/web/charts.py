@@ -36,7 +36,7 @@ def pluck(points: Sequence[Mapping[str, Any]], *keys: str) -> list[float | None]
     return [point.get(key) for point in points for key in keys]
 
 
-def outline(points: Sequence[Mapping[str, Any]], y: Axis, top: str, bottom: str | None = None) -> str:
+def path(points: Sequence[Mapping[str, Any]], y: Axis, top: str, bottom: str | None = None) -> str:
     """The path of a line through one key, or of a band between two. Unknown points leave a gap."""
     paths = []
     placed = [(round(100 * (index + 0.5) / len(points), 2), point) for index, point in enumerate(points)]

@@ -31,7 +31,7 @@ class Layout:
 
     @property
     def banner(self) -> str:
-        return WebSettings.load(self._visit.host.environ).banner
+        return self._visit.host.plugin_settings(WebSettings).banner
 
     @property
     def theme(self) -> str:

@@ -62,9 +62,14 @@ def test_telemetry_expires_after_thirty_days_and_comparisons_still_answer(serve,
     assert [after[key] for key in ("usage", "verdicts", "input")] == [
         before[key] for key in ("usage", "verdicts", "input")
     ]
-    for part in "", "/spans", "/logs", "/steps", "/replay":
+    for part in "", "/spans", "/logs", "/steps", "/replay", "/tree":
         assert kinds(server.get(address(old[0]) + part)) == ["expired"]
-    assert server.http.get(address(old[0]) + "/spans/0000000000000001").status_code == 410
+    for part in "/spans/0000000000000001", "/steps/1", "/steps/1/prompt":
+        assert server.http.get(address(old[0]) + part).status_code == 410
+    for tab in "trace", "logs", "errors":
+        assert "are no longer stored" in server.http.get(f"{after['links']['page']}?tab={tab}").text
+    diff = server.get("/v1/diff", left=old[0], right="otlp:judged")
+    assert (diff["parted_at"], diff["summary"].endswith("the left run has expired.")) == (None, True)
     assert server.get("/v1/compare", baseline="version=1", candidate="version=2") == compared
     assert server.get("/v1/stats")["usage"] == totals
 

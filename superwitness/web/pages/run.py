@@ -11,7 +11,7 @@ from superwitness.errors import Refusal, StoreUnavailable
 from superwitness.paging import offset_cursor, read_offset
 from superwitness.replay.entries import Writer
 from superwitness.replay.prompts import get_run_prompt
-from superwitness.replay.reading import get_run_step, replay_of
+from superwitness.replay.reading import get_run_step, replay_of, why_gone
 from superwitness.replay.tree import tree_of
 from superwitness.runs.details import get_run_span, list_run_logs
 from superwitness.runs.document import RunDocument, join_run
@@ -76,7 +76,7 @@ def _span_pane(visit: Visit, ref: str, span_id: str) -> dict[str, Any]:
 def _trace(visit: Visit, run: RunDocument, recording: Recording) -> dict[str, Any]:
     wanted = visit.query.get("span", "")
     is_known = wanted in recording.by_span or any(step.id == wanted for step in recording.steps)
-    tree = tree_of(recording, cursor=visit.query.get("cursor"), at=wanted if is_known else None)
+    tree = tree_of(run, recording, cursor=visit.query.get("cursor"), at=wanted if is_known else None)
     chosen = wanted if is_known else tree.nodes[0].id if tree.nodes else None
     return {"tree": tree, "pane": chosen and _span_pane(visit, run.run["ref"], chosen)}
 
@@ -130,6 +130,7 @@ def run(visit: Visit) -> View | Response:
         run=run,
         ref=ref,
         path=run_page(visit.host, ref),
+        gone=why_gone(run),
         tab=tab,
         own_tabs=list(_TABS),
         numbers=numbers,

@@ -11,7 +11,7 @@ from superwitness.runs.gathering import piece_keys
 from superwitness.runs.pieces import Piece, PieceKey
 from superwitness.runs.refs import UNCLAIMED, parse_ref
 from superwitness.runs.tables import runs
-from superwitness.store.database import batched
+from superwitness.store.lists import among
 from superwitness.text import fit_id, short_hash
 
 if TYPE_CHECKING:
@@ -56,7 +56,8 @@ class Placing:
         self.aliases: dict[str, Entry] = {}
         ids = {name for piece in pieces for name in (piece.telemetry_id, piece.stream, *piece.formerly)}
         self._load(runs.c.telemetry_id, ids | {row.telemetry_id for row in due if row.telemetry_id})
-        self._looked_up.append((runs.c.ref, [row.ref for row in due]))
+        if due:
+            self._looked_up.append((runs.c.ref, [row.ref for row in due]))
         for row in due:
             self._touch(self._remember(row))
         claims = {piece.key: ref for piece in pieces if (ref := self._claim(piece))}
@@ -75,17 +76,16 @@ class Placing:
             self._absorb_namesakes(entry)
 
     def _load(self, column: sa.Column[Any], values: Iterable[str]) -> None:
+        self._looked_up.append((column, values := list(values)))
         with self._host.db.read() as connection:
-            for some in batched(values):
-                self._looked_up.append((column, some))
-                for row in connection.execute(sa.select(runs).where(column.in_(some))):
-                    self._remember(row)
+            for row in connection.execute(sa.select(runs).where(among(column, values))).all():
+                self._remember(row)
 
     def confirm(self, connection: sa.Connection) -> None:
         """Raise `Overtaken` unless the rows that were looked up, or found missing, are still so."""
         places = sa.select(runs.c.ref, runs.c.pieces, runs.c.merged_into, runs.c.project, runs.c.erased)
         for column, values in self._looked_up:
-            for ref, *place in connection.execute(places.where(column.in_(values))).all() if values else ():
+            for ref, *place in connection.execute(places.where(among(column, values))).all():
                 seen = self._by_ref[ref].row if ref in self._by_ref else None
                 if seen is None or place != [seen.pieces, seen.merged_into, seen.project, seen.erased]:
                     raise Overtaken

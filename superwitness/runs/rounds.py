@@ -12,6 +12,7 @@ from superwitness.errors import SuperWitnessError, source_refusal
 from superwitness.runs.placing import Overtaken
 from superwitness.runs.summaries import READ_TIMEOUT_S, summarise
 from superwitness.runs.tables import runs
+from superwitness.store.lists import among
 from superwitness.telemetry.engines import Engine
 
 if TYPE_CHECKING:
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 SUMMARIES_LOCK = "summaries"
 """One server makes a round at a time."""
 MARKS_AT_ONCE = 256
-STREAMS_AT_ONCE = 200
-BYTES_AT_ONCE = 12 * 2**20
+STREAMS_AT_ONCE = 100
+BYTES_AT_ONCE = 8 * 2**20
 _DUE = sa.select(runs.c.ref, runs.c.pieces).where(runs.c.settle_at <= sa.bindparam("now"))
 
 
@@ -74,7 +75,7 @@ def summarise_batch(host: "Host", streams: Sequence[str], refs: Sequence[str], l
     while True:
         try:
             with host.db.read() as connection:
-                due = connection.execute(sa.select(runs).where(runs.c.ref.in_(refs))).all() if refs else []
+                due = connection.execute(sa.select(runs).where(among(runs.c.ref, refs))).all() if refs else []
             summarise(host, set(streams), due, legible=legible)
         except Overtaken:
             continue
@@ -110,6 +111,6 @@ def summarise_changes(host: "Host") -> None:
         marks = list(ask_engines(host, lambda engine: engine.changes, MARKS_AT_ONCE))
         changed = {name: [name] for _, changes in marks for change in changes for name in change.streams}
         _share_out(host, [(streams, []) for streams in fitting_batches(host, changed)])
-        _share_out(host, [([], refs) for refs in fitting_batches(host, _due(host, 4 * STREAMS_AT_ONCE))])
+        _share_out(host, [([], refs) for refs in fitting_batches(host, _due(host, 8 * STREAMS_AT_ONCE))])
         for engine, changes in marks:
             host.dispatcher.call(engine, engine.acknowledge, changes, timeout_s=READ_TIMEOUT_S)

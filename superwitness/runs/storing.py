@@ -16,7 +16,8 @@ from superwitness.runs.refs import ATTEMPT_ID
 from superwitness.runs.strays import adopt_strays, hide_run
 from superwitness.runs.tables import RUNS_LOCK, run_aliases, run_findings, run_usage, runs
 from superwitness.store.bulk import insert_many
-from superwitness.store.database import Database, batched
+from superwitness.store.database import Database
+from superwitness.store.lists import among, among_given
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -30,11 +31,14 @@ _REPORTS_OWN = {
 _FIXED = {"source", "external_ref", "first_seen_at", "revision"}
 
 _INSERTS = {table: table.insert() for table in (run_usage, run_findings)}
+_IDS = sa.select(runs.c.id, runs.c.ref).where(among_given(runs.c.ref, "refs"))
+# A ref that is a run again, or for the first time, no longer stands for another.
+_FREE_NAMES = run_aliases.delete().where(among_given(run_aliases.c.alias, "refs"))
 _earlier = runs.alias("earlier")
 _UNCASE_LATER_TURNS = (
     runs.update()
     .where(
-        runs.c.session_id.in_(sa.bindparam("sessions", expanding=True)),
+        among_given(runs.c.session_id, "sessions"),
         runs.c.case_id.startswith(DERIVED_CASE),
         sa.exists().where(
             _earlier.c.session_id == runs.c.session_id,
@@ -59,22 +63,18 @@ def _upsert(db: Database, columns: tuple[str, ...]) -> sa.Insert:
 
 def store_summaries(host: "Host", placing: Placing, summaries: Sequence[Summary]) -> None:
     by_ref = {summary.ref: summary for summary in summaries}
-    with host.db.write(RUNS_LOCK) as connection:
+    with host.db.write(RUNS_LOCK, bulk=True) as connection:
         placing.confirm(connection)
         if summaries:
             insert_many(
                 connection, _upsert(host.db, tuple(summaries[0].row)), [summary.row for summary in summaries]
             )
-        for refs in batched(by_ref):
-            for run_id, ref in connection.execute(
-                sa.select(runs.c.id, runs.c.ref).where(runs.c.ref.in_(refs))
-            ):
-                by_ref[ref].id = run_id
-            # A ref that is a run again, or for the first time, no longer stands for another.
-            connection.execute(run_aliases.delete().where(run_aliases.c.alias.in_(refs)))
+        for run_id, ref in connection.execute(_IDS, {"refs": by_ref}).all():
+            by_ref[ref].id = run_id
+        connection.execute(_FREE_NAMES, {"refs": by_ref})
         _store_names(host, connection, placing, by_ref)
         _store_parts(connection, placing, summaries)
-        for sessions in batched({summary.row["session_id"] for summary in summaries} - {None}):
+        if sessions := {summary.row["session_id"] for summary in summaries} - {None}:
             connection.execute(_UNCASE_LATER_TURNS, {"sessions": sessions})
         adopt_strays(host, connection, summaries)
         _tell_observers(host, connection, summaries)
@@ -107,8 +107,8 @@ def _store_parts(connection: sa.Connection, placing: Placing, summaries: Sequenc
         (run_usage, usage),
         (run_findings, [{"run_id": id, "kind": kind} for id, kind in kinds]),
     ):
-        for run_ids in batched(known):
-            connection.execute(table.delete().where(table.c.run_id.in_(run_ids)))
+        if known:
+            connection.execute(table.delete().where(among(table.c.run_id, known)))
         insert_many(connection, _INSERTS[table], rows)
 
 

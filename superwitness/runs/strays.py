@@ -14,7 +14,7 @@ from superwitness.runs.gathering import piece_keys
 from superwitness.runs.observers import Summary
 from superwitness.runs.tables import run_aliases, run_calls, runs
 from superwitness.store.bulk import insert_many
-from superwitness.store.database import batched
+from superwitness.store.lists import among_given
 from superwitness.text import number_hash
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _MATCHES = (
     sa.select(_stray.c.run_id, _other.c.run_id)
     .join(_other, sa.and_(_other.c.key == _stray.c.key, _other.c.run_id != _stray.c.run_id))
     .where(
-        _stray.c.key.in_(sa.bindparam("keys", expanding=True)),
+        among_given(_stray.c.key, "keys"),
         _stray.c.alone,
         # Two lone calls that are only alike, as samples of one prompt may be, are two calls.
         sa.or_(~_other.c.alone, sa.and_(_stray.c.key % 2 == 0, _other.c.run_id < _stray.c.run_id)),
@@ -76,12 +76,11 @@ def adopt_strays(host: "Host", connection: sa.Connection, summaries: Sequence[Su
     if not calls:
         return
     insert_many(connection, host.shared(_new_calls), calls)
-    for keys in batched({call["key"] for call in calls}):
-        for pair in connection.execute(_MATCHES, {"keys": keys}).all():
-            visible = sa.select(runs).where(runs.c.id.in_(pair), runs.c.merged_into.is_(None))
-            rows = {row.id: row for row in connection.execute(visible)}
-            if len(rows) == 2:
-                _adopt(connection, rows[pair[0]], rows[pair[1]], host.now())
+    for pair in connection.execute(_MATCHES, {"keys": {call["key"] for call in calls}}).all():
+        visible = sa.select(runs).where(runs.c.id.in_(pair), runs.c.merged_into.is_(None))
+        rows = {row.id: row for row in connection.execute(visible)}
+        if len(rows) == 2:
+            _adopt(connection, rows[pair[0]], rows[pair[1]], host.now())
 
 
 def _adopt(connection: sa.Connection, stray: sa.Row[Any], run: sa.Row[Any], now: datetime) -> None:

@@ -11,6 +11,7 @@ from superwitness.runs.tables import runs
 from superwitness.search.words import query_terms
 from superwitness.store.columns import Serial, table_of
 from superwitness.store.database import Database, batched
+from superwitness.store.lists import among
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -58,8 +59,7 @@ def add_terms(
 ) -> None:
     """Adding a term twice is harmless. `whole` are the runs whose `terms` are all that they have."""
     if db.is_postgres:
-        for run_ids in batched(whole):
-            connection.execute(_words.delete().where(_words.c.run_id.in_(run_ids)))
+        connection.execute(_words.delete().where(among(_words.c.run_id, whole)))
         insert = "INSERT INTO search_words VALUES (%s, array_to_tsvector(string_to_array(%s, ' ')))"
         rows = [
             (id, b" ".join(some).decode())

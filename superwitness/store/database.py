@@ -2,7 +2,6 @@
 
 import logging
 import re
-import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from superwitness.errors import StoreUnavailable
+from superwitness.store import sqlite as sqlite_file
 from superwitness.text import number_hash, write_json
 
 log = logging.getLogger(__name__)
@@ -63,27 +63,8 @@ class Database:
 
         postgres.ping(connection, WAIT_S)
 
-    def _connect_sqlite(self) -> sqlite3.Connection:
-        import filelock
-
-        path = Path(self._target)
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Turning WAL on ignores the busy timeout, so processes that start together take turns.
-        with filelock.FileLock(f"{path}.open.lock", mode=0o600):
-            # An empty file is what a start leaves if it is killed just here.
-            is_new = not path.exists() or not path.stat().st_size
-            if is_new:
-                path.touch(mode=0o600)
-            connection = sqlite3.connect(path, timeout=WAIT_S, isolation_level=None, check_same_thread=False)
-            if is_new:
-                connection.execute(f"PRAGMA page_size = {self._page_bytes}")
-                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA journal_size_limit = 1048576")
-        return connection
+    def _connect_sqlite(self) -> Any:
+        return sqlite_file.connect(Path(self._target), self._page_bytes, WAIT_S)
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -112,10 +93,14 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
-        """A transaction that is durable once the block ends. Those that name one `lock` take turns."""
-        with self.read() as connection:
-            self.begin(connection, lock)
+    def write(self, lock: str | None = None, *, bulk: bool = False) -> Iterator[sa.Connection]:
+        """A transaction that is durable once the block ends. Those that name one `lock` take turns.
+
+        `bulk` is for batches that nobody is waiting for. On SQLite they let other writers go first.
+        """
+        scratch = sqlite_file.scratch_in_memory if bulk and not self.is_postgres else nullcontext
+        with self.read() as connection, scratch(connection):
+            self.begin(connection, lock, bulk=bulk)
             yield connection
             connection.commit()
 
@@ -137,10 +122,9 @@ class Database:
             yield connection
             connection.commit()
 
-    def begin(self, connection: sa.Connection, lock: str | None) -> None:
+    def begin(self, connection: sa.Connection, lock: str | None, *, bulk: bool = False) -> None:
         if not self.is_postgres:
-            # A deferred transaction that later writes fails at once instead of waiting its turn.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            sqlite_file.begin(connection, WAIT_S, bulk=bulk)
         elif lock:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(number_hash(lock))))
 

@@ -11,6 +11,7 @@ from superwitness.operations import Arguments, Context, operation
 from superwitness.paging import Cursor, Limit, offset_cursor, read_offset
 from superwitness.runs.refs import names_of_run
 from superwitness.runs.tables import run_aliases
+from superwitness.store.lists import among_given
 from superwitness.times import format_sortable
 from superwitness.verdicts.subjects import check_subject_ref
 from superwitness.verdicts.tables import SubjectKind, verdict_comments, verdict_reasons, verdicts
@@ -70,17 +71,21 @@ class LatestVerdict(Struct):
     created_at: str
 
 
+_ALIASES = sa.select(run_aliases).where(among_given(run_aliases.c.ref, "refs"))
+_CURRENT_ON_RUNS = (
+    sa.select(verdicts)
+    .where(verdicts.c.subject_kind == "run", among_given(verdicts.c.subject_ref, "names"))
+    .where(verdicts.c.basis != "vote", IS_CURRENT)
+    .order_by(*OLDEST_FIRST)
+)
+
+
 def latest_verdicts(connection: sa.Connection, refs: Sequence[str]) -> dict[str, LatestVerdict]:
     """The newest current verdict on each of these runs, under any of its names. A user's vote is not one."""
-    aliases = connection.execute(sa.select(run_aliases).where(run_aliases.c.ref.in_(refs))).all()
-    names = {ref: ref for ref in refs} | {row.alias: row.ref for row in aliases}
-    query = sa.select(verdicts).where(
-        verdicts.c.subject_kind == "run", verdicts.c.subject_ref.in_(list(names)), verdicts.c.basis != "vote"
-    )
-    newest = {
-        names[row.subject_ref]: row
-        for row in connection.execute(query.where(IS_CURRENT).order_by(*OLDEST_FIRST))
+    names = {ref: ref for ref in refs} | {
+        row.alias: row.ref for row in connection.execute(_ALIASES, {"refs": refs})
     }
+    newest = {names[row.subject_ref]: row for row in connection.execute(_CURRENT_ON_RUNS, {"names": names})}
     return {
         ref: LatestVerdict(
             row.id, row.judge, row.judge_kind, row.standard, row.value, format_sortable(row.created_at)

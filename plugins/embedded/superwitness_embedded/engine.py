@@ -4,7 +4,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
@@ -12,17 +12,14 @@ import sqlalchemy as sa
 import zstandard
 
 from superwitness.plugin import Host
-from superwitness.plugin.store import Database, batched, give_back_space, used_bytes
+from superwitness.plugin.store import Database, among, among_given, give_back_space, insert_many, used_bytes
 from superwitness.plugin.telemetry import Change, Engine, Found, Log, LogEngine, Query, Span, TraceEngine
 from superwitness_embedded.codec import QUICK, TIGHT, Compressor, unpack
 from superwitness_embedded.tables import LOGS, SPANS, chunks, database_of, marks, packs
 
 R = TypeVar("R", Span, Log)
 
-_streams, _signal = (
-    sa.bindparam("streams", type_=sa.Text, expanding=True),
-    sa.bindparam("signal", type_=sa.Integer),
-)
+_signal = sa.bindparam("signal", type_=sa.Integer)
 # One statement, so that a stream which is packed meanwhile is seen in one form or the other.
 _BLOBS = sa.union_all(
     *(
@@ -32,16 +29,19 @@ _BLOBS = sa.union_all(
             table.c.id,
             table.c.arrived_at,
             table.c.data,
-        ).where(table.c.stream.in_(_streams), table.c.signal == _signal)
+        ).where(among_given(table.c.stream, "streams"), table.c.signal == _signal)
         for age, table in enumerate((packs, chunks))
     )
 )
 _SIZES = sa.union_all(
     *(
-        sa.select(table.c.stream, table.c.size).where(table.c.stream.in_(_streams), table.c.signal == _signal)
+        sa.select(table.c.stream, table.c.size).where(
+            among_given(table.c.stream, "streams"), table.c.signal == _signal
+        )
         for table in (packs, chunks)
     )
 )
+_NEW_CHUNKS = chunks.insert()
 _MARKS = sa.select(marks.c.id, marks.c.streams).where(marks.c.signal == _signal).order_by(marks.c.id)
 
 
@@ -50,11 +50,9 @@ def stored_blobs(
 ) -> dict[str, list[sa.Row[Any]]]:
     """Each stream's pack, where `age` is 0, and then its chunks, oldest first."""
     found: defaultdict[str, list[sa.Row[Any]]] = defaultdict(list)
-    for some in batched(streams):
-        for row in sorted(
-            connection.execute(_BLOBS, {"streams": some, "signal": signal}), key=lambda row: row[1:3]
-        ):
-            found[row[0]].append(row)
+    rows = connection.execute(_BLOBS, {"streams": streams, "signal": signal}).all()
+    for row in sorted(rows, key=itemgetter(1, 2)):
+        found[row[0]].append(row)
     return found
 
 
@@ -114,7 +112,7 @@ class _Embedded(Engine[R]):
             {"stream": stream, **shared, **compressor.pack(records)} for stream, records in streams.items()
         ]
         with self._db.write() as connection:
-            connection.execute(chunks.insert(), rows)
+            insert_many(connection, _NEW_CHUNKS, rows)
             connection.execute(
                 marks.insert(), {"signal": self.signal, "streams": msgspec.msgpack.encode(list(streams))}
             )
@@ -128,16 +126,13 @@ class _Embedded(Engine[R]):
     def sizes(self, streams: Sequence[str]) -> dict[str, int]:
         found: Counter[str] = Counter()
         with self._db.read() as connection:
-            for some in batched(streams):
-                for stream, size in connection.execute(
-                    _SIZES, {"streams": some, "signal": self.signal}
-                ).all():
-                    found[stream] += size
+            for stream, size in connection.execute(_SIZES, {"streams": streams, "signal": self.signal}).all():
+                found[stream] += size
         return found
 
     def acknowledge(self, changes: Sequence[Change]) -> None:
         with self._db.write() as connection:
-            connection.execute(marks.delete().where(marks.c.id.in_([change.id for change in changes])))
+            connection.execute(marks.delete().where(among(marks.c.id, [change.id for change in changes])))
 
     def erase(self, streams: Sequence[str], doomed: Callable[[str, R], bool]) -> None:
         compressor, decompressor = Compressor(TIGHT), zstandard.ZstdDecompressor()

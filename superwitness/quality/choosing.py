@@ -12,10 +12,11 @@ from superwitness.verdicts.history import IS_CURRENT
 from superwitness.verdicts.tables import verdicts
 
 Chosen = Literal["audit", "disagreement", "downvote", "finding"]
-_PRIME = 2**31 - 1
+LOTS = 2**31 - 1
+"""A prime."""
 
 
-def lot(standard: str) -> sa.ColumnElement[int]:
+def lot(standard: str, run_id: sa.ColumnElement[int] = runs.c.id) -> sa.ColumnElement[int]:
     """Each run's permanent random number (Ohlsson 1995): a cubic in its id, modulo a prime.
 
     Audits take the lowest first. With a fresh draw each time, old runs would have had more chances than new
@@ -23,8 +24,14 @@ def lot(standard: str) -> sa.ColumnElement[int]:
     """
     number: Any = sa.literal(0, sa.BigInteger)
     for power in range(4):
-        number = (number * (runs.c.id % _PRIME) + number_hash(f"{power} {standard}") % _PRIME) % _PRIME
+        number = (number * (run_id % LOTS) + number_hash(f"{power} {standard}") % LOTS) % LOTS
     return sa.type_coerce(number, sa.BigInteger)
+
+
+def lot_up_to(standard: str, highest: int) -> sa.ColumnElement[bool]:
+    """The runs with a low number. It is worked out from an index, so that only those runs are read."""
+    numbered = runs.alias("numbered").c.id
+    return runs.c.id.in_(sa.select(numbered).where(lot(standard, numbered) <= highest))
 
 
 def _judged(*conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:
@@ -38,7 +45,14 @@ def reviewed(standard: str) -> sa.Select[Any]:
     return _judged(verdicts.c.standard == standard, *by_person, JUDGED_REF.is_not(None))
 
 
-def worth_reading(standard: str) -> dict[Chosen, sa.ColumnElement[bool]]:
+def _has_several_judges(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> bool:
+    """It reads an index from its first such judge to its second, and not the verdicts of either."""
+    first = sa.select(verdicts.c.judge).where(*conditions).order_by(verdicts.c.judge).limit(1)
+    judge = connection.scalar(first)
+    return judge is not None and connection.scalar(first.where(verdicts.c.judge > judge)) is not None
+
+
+def worth_reading(connection: sa.Connection, standard: str) -> dict[Chosen, sa.ColumnElement[bool]]:
     """Conditions on `runs`, the most telling first."""
     value = verdicts.c.value
     word = sa.func.lower(sa.func.coalesce(value["decision"].as_string(), value["label"].as_string()))
@@ -48,12 +62,15 @@ def worth_reading(standard: str) -> dict[Chosen, sa.ColumnElement[bool]]:
         (sa.or_(score < 0.5, word.in_(FAILING)), "fail"),
         else_=word,
     )
-    by_machines = verdicts.c.judge_kind != "human", verdicts.c.basis.in_(REVIEWS)
-    rows = _judged(verdicts.c.standard == standard, *by_machines)
-    found = rows.add_columns(verdicts.c.judge, said.label("said")).subquery()
-    several = (sa.func.min(column) != sa.func.max(column) for column in (found.c.judge, found.c.said))
+    by_machines = verdicts.c.standard == standard, verdicts.c.judge_kind != "human"
+    at_odds: sa.ColumnElement[bool] = sa.false()
+    if _has_several_judges(connection, *by_machines):
+        rows = _judged(*by_machines, verdicts.c.basis.in_(REVIEWS))
+        found = rows.add_columns(verdicts.c.judge, said.label("said")).subquery()
+        several = (sa.func.min(column) != sa.func.max(column) for column in (found.c.judge, found.c.said))
+        at_odds = runs.c.ref.in_(sa.select(found.c.ref).group_by(found.c.ref).having(*several))
     return {
-        "disagreement": runs.c.ref.in_(sa.select(found.c.ref).group_by(found.c.ref).having(*several)),
+        "disagreement": at_odds,
         "downvote": runs.c.ref.in_(_judged(verdicts.c.basis == "vote", said == "fail")),
         "finding": runs.c.id.in_(sa.select(run_findings.c.run_id)),
     }

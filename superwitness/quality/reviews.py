@@ -12,7 +12,7 @@ from superwitness.access.principals import Principal
 from superwitness.configurations.differences import SelectorOrId
 from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
-from superwitness.quality.choosing import Chosen, lot, reviewed, worth_reading
+from superwitness.quality.choosing import LOTS, Chosen, lot, lot_up_to, reviewed, worth_reading
 from superwitness.quality.selection import OnStandard
 from superwitness.quality.terminal import show_queue, show_review
 from superwitness.quality.values import scale_of
@@ -26,6 +26,7 @@ from superwitness.verdicts.recording import Standard
 from superwitness.verdicts.rubrics import SUCCESS
 
 HOLD = timedelta(minutes=30)
+_SPARE_LOTS = 500
 _hold = review_holds.c
 
 
@@ -46,12 +47,15 @@ class Queue(OnStandard):
     def waiting(self, context: Context) -> list[sa.ColumnElement[bool]]:
         """The finished runs that no person has judged, and that the caller has not skipped."""
         skipped = _hold.standard == self.standard, _hold.reviewer == context.caller.id
+        done = reviewed(self.standard).union_all(
+            sa.select(_hold.run_ref).where(*skipped, _hold.held_until.is_(None))
+        )
+        other = runs.alias("other").c
         return [
             *self.frame(context.caller).conditions(context.host),
             IS_FINISHED,
             runs.c.erased.is_(None),
-            runs.c.ref.not_in(reviewed(self.standard)),
-            runs.c.ref.not_in(sa.select(_hold.run_ref).where(*skipped, _hold.held_until.is_(None))),
+            runs.c.id.not_in(sa.select(other.id).where(other.ref.in_(done))),
         ]
 
 
@@ -73,8 +77,9 @@ class Review(Struct):
 
 
 def _choose(
-    context: Context, connection: sa.Connection, args: NextReview
+    context: Context, connection: sa.Connection, args: NextReview, count: int
 ) -> tuple[sa.Row[Any] | None, Chosen]:
+    """The next of the `count` runs that wait, and how it was chosen."""
     of_standard = _hold.standard == args.standard
     holds = sa.select(_hold.run_ref).where(of_standard, _hold.held_until > context.host.now())
     waiting = sa.select(runs).where(*args.waiting(context)).limit(1)
@@ -85,11 +90,14 @@ def _choose(
     free = waiting.where(runs.c.ref.not_in(holds))
     handed = _count(connection, review_holds, of_standard)
     if math.ceil((handed + 1) * args.audit_share) == math.ceil(handed * args.audit_share):
-        for chosen, condition in worth_reading(args.standard).items():
+        for chosen, condition in worth_reading(connection, args.standard).items():
             if run := connection.execute(free.where(condition).order_by(runs.c.sort_at.desc())).first():
                 return run, chosen
-    lowest = free.with_only_columns(runs.c.id).order_by(lot(args.standard)).correlate(None).scalar_subquery()
-    return connection.execute(sa.select(runs).where(runs.c.id == lowest)).first(), "audit"
+    # The lowest number that is left is nearly always among the few that the runs handed out have reached.
+    lowest = free.with_only_columns(runs.c.id).order_by(lot(args.standard))
+    likely = lot_up_to(args.standard, LOTS * (handed + _SPARE_LOTS) // (handed + _SPARE_LOTS + count))
+    run_id = connection.scalar(lowest.where(likely)) or connection.scalar(lowest)
+    return connection.execute(sa.select(runs).where(runs.c.id == run_id)).first(), "audit"
 
 
 def _draw(context: Context, connection: sa.Connection, args: Queue, run_id: int) -> None:
@@ -98,10 +106,10 @@ def _draw(context: Context, connection: sa.Connection, args: Queue, run_id: int)
     Leaving those out would take every run that somebody had found worth reading out of the sample.
     """
     frame = args.frame(context.caller)
-    limit = connection.scalar(sa.select(lot(args.standard)).where(runs.c.id == run_id))
+    highest = connection.scalars(sa.select(lot(args.standard)).where(runs.c.id == run_id)).one()
     name = frame.model_dump_json(exclude_defaults=True)
     drawn = sa.select(sa.literal(args.standard), runs.c.ref, sa.literal(name)).where(
-        lot(args.standard) <= limit, IS_FINISHED, *frame.conditions(context.host)
+        lot_up_to(args.standard, highest), IS_FINISHED, *frame.conditions(context.host)
     )
     insert = context.host.db.insert(review_draws).from_select(["standard", "run_ref", "frame"], drawn)
     connection.execute(insert.on_conflict_do_nothing())
@@ -120,13 +128,12 @@ def next_review(context: Context, args: NextReview) -> Review:
     It is yours for 30 minutes, and asking again gives the same run until you record a verdict or skip it.
     """
     host, caller = context.host, context.caller
-    caller.require("read")
     # The search holds no lock. If another reviewer claims the same run first, it is made again.
     while True:
         with host.db.read() as connection:
             scale_of(connection, args.standard)
             waiting = _count(connection, runs, *args.waiting(context))
-            run, chosen = _choose(context, connection, args)
+            run, chosen = _choose(context, connection, args, waiting)
         if run is None:
             return Review(None, args.standard, None, None, waiting)
         key = {"standard": args.standard, "run_ref": run.ref, "reviewer": caller.id}

@@ -46,35 +46,41 @@ class ListSessions(RunFilter):
     limit: Limit = 50
 
 
+def _latest_sessions(
+    connection: sa.Connection, shown: list[sa.ColumnElement[bool]], wanted: int
+) -> list[str]:
+    """It reads back from the newest run until it has met enough sessions."""
+    newest = sa.select(runs.c.session_id).where(*shown).order_by(runs.c.sort_at.desc(), runs.c.session_id)
+    most = wanted
+    while True:
+        most *= 10
+        turns = connection.scalars(newest.limit(most)).all()
+        sessions = list(dict.fromkeys(turns))
+        if len(sessions) >= wanted or len(turns) < most:
+            return sessions[:wanted]
+
+
 @operation("GET /v1/sessions", grant="read", command="sessions")
 def list_sessions(context: Context, args: ListSessions) -> SessionList:
     """List sessions, the most recently active first. It takes the filters of the run list."""
     offset, limit = read_offset(args.cursor), min(args.limit, MAX_RUNS)
     shown = [runs.c.session_id.is_not(None), *args.conditions(context.host)]
-    last_at = sa.func.max(runs.c.sort_at)
-    page = (
-        sa.select(
-            runs.c.session_id,
-            sa.func.max(runs.c.user_id).label("user_id"),
-            sa.func.count().label("runs"),
-            sa.func.count().filter(runs.c.status == "failed").label("failed"),
-            sa.func.min(runs.c.sort_at).label("started_at"),
-            last_at.label("last_at"),
-            *(sa.func.sum(runs.c[name]).label(name) for name in ("input_tokens", "output_tokens", "usd")),
-        )
-        .where(*shown)
-        .group_by(runs.c.session_id)
-        .order_by(last_at.desc(), runs.c.session_id)
-        .offset(offset)
-        .limit(limit + 1)
-        .subquery()
+    turn = runs.alias("turn").c
+    turns = sa.select(turn.title).where(turn.session_id == runs.c.session_id, turn.merged_into.is_(None))
+    query = sa.select(
+        runs.c.session_id,
+        turns.order_by(turn.sort_at, turn.id).limit(1).scalar_subquery().label("title"),
+        sa.func.max(runs.c.user_id).label("user_id"),
+        sa.func.count().label("runs"),
+        sa.func.count().filter(runs.c.status == "failed").label("failed"),
+        sa.func.min(runs.c.sort_at).label("started_at"),
+        sa.func.max(runs.c.sort_at).label("last_at"),
+        *(sa.func.sum(runs.c[name]).label(name) for name in ("input_tokens", "output_tokens", "usd")),
     )
-    title = sa.select(runs.c.title).where(
-        runs.c.session_id == page.c.session_id, runs.c.merged_into.is_(None)
-    )
-    query = sa.select(page, title.order_by(*_OLDEST_FIRST).limit(1).scalar_subquery().label("title"))
+    query = query.where(*shown).group_by(runs.c.session_id).order_by(sa.desc("last_at"), runs.c.session_id)
     with context.host.db.read() as connection:
-        rows = connection.execute(query.order_by(page.c.last_at.desc(), page.c.session_id)).all()
+        ids = _latest_sessions(connection, shown, offset + limit + 1)[offset:]
+        rows = connection.execute(query.where(runs.c.session_id.in_(ids[:limit]))).all()
     sessions = [
         ListedSession(
             id=row.session_id,
@@ -88,9 +94,9 @@ def list_sessions(context: Context, args: ListSessions) -> SessionList:
             output_tokens=row.output_tokens if row.output_tokens is None else int(row.output_tokens),
             usd=row.usd and round(row.usd, 12),
         )
-        for row in rows[:limit]
+        for row in rows
     ]
-    return SessionList(sessions, offset_cursor(offset + limit) if len(rows) > limit else None)
+    return SessionList(sessions, offset_cursor(offset + limit) if len(ids) > limit else None)
 
 
 class Session(Struct, kw_only=True):

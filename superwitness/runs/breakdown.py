@@ -11,7 +11,7 @@ from superwitness.operations import Context, operation
 from superwitness.paging import Cursor, Limit, offset_cursor, read_offset
 from superwitness.runs.filters import RunFilter
 from superwitness.runs.tables import run_usage, runs
-from superwitness.runs.totals import duration_ms
+from superwitness.runs.totals import duration_us
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -56,7 +56,7 @@ def _by_agent(host: "Host") -> sa.Select[*tuple[Any, ...]]:
         facet.c.value.label("name"),
         sa.func.count().label("amount"),
         sa.func.count().filter(runs.c.status == "failed"),
-        sa.func.avg(duration_ms(host)),
+        sa.cast(sa.func.avg(duration_us(host)), sa.Double) / 1000,
         *_sums(runs),
         sa.func.sum(runs.c.unpriced_calls),
     ).outerjoin_from(runs, facet, sa.and_(facet.c.name == "agent", facet.c.config_id == runs.c.config_id))

@@ -1,6 +1,6 @@
 """The filters that run lists and totals share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import sqlalchemy as sa
@@ -27,8 +27,15 @@ from superwitness.verdicts.tables import verdicts
 if TYPE_CHECKING:
     from superwitness.host import Host
 
-# As `IN`, SQLite would fetch nearly every run through the index of statuses, and sort them for a page.
-IS_FINISHED = runs.c.status.not_in([status for status in STATUSES if status not in FINISHED])
+
+def _has_status(statuses: Sequence[RunStatus]) -> sa.ColumnElement[bool]:
+    # Most runs succeed. As `IN`, SQLite would fetch them all through the index of statuses, and sort them.
+    if "succeeded" in statuses and len(statuses) > 1:
+        return runs.c.status.not_in([status for status in STATUSES if status not in statuses])
+    return runs.c.status.in_(statuses)
+
+
+IS_FINISHED = _has_status(FINISHED)
 
 
 def _is_judged(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
@@ -100,7 +107,7 @@ class RunFilter(Arguments):
         shown = sa.and_(runs.c.merged_into.is_(None), runs.c.origin.in_(self.origin))
         found.append(sa.func.coalesce(shown, sa.false(), type_=sa.Boolean) if host.db.is_postgres else shown)
         if self.status and by_status:
-            found.append(runs.c.status.in_(self.status))
+            found.append(_has_status(self.status))
         if self.since:
             found.append(runs.c.sort_at >= self.since)
         if self.until:

@@ -18,13 +18,14 @@ from superwitness.runs.rollups import add_up_runs
 from superwitness.runs.tables import runs
 from superwitness.steps.usage import Usage, sum_known
 from superwitness.store.bulk import columns_of
-from superwitness.store.columns import milliseconds_between, unix_seconds
+from superwitness.store.columns import microseconds, unix_seconds
 from superwitness.times import EPOCH, format_time
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
 _BUCKET_S = {"minute": 60, "hour": 3600, "day": 86400}
+_IS_TIMED = runs.c.ended_at >= runs.c.started_at
 
 
 def width_s(bucket: str) -> int:
@@ -67,10 +68,6 @@ class GetStats(RunFilter):
         "day", description="The width of a point, in UTC: `minute`, `hour`, `day`, or such as `6h`."
     )
 
-    def bucket_number(self, host: "Host") -> sa.ColumnElement[int]:
-        width = sa.literal_column(str(width_s(self.bucket)), sa.Integer)
-        return unix_seconds(runs.c.sort_at, postgres=host.db.is_postgres) // width
-
 
 def _usage(rows: Sequence[Sequence[Any]]) -> Usage:
     """Postgres sums are decimals, and a count over no runs is 0 where tokens are unknown."""
@@ -98,10 +95,10 @@ def get_stats(context: Context, args: GetStats) -> Stats:
     return Stats(*_counts(rows), series)
 
 
-def duration_ms(host: "Host") -> sa.ColumnElement[float]:
+def duration_us(host: "Host") -> sa.ColumnElement[int]:
     """A run's duration, or null while it is unknown."""
-    elapsed = milliseconds_between(runs.c.started_at, runs.c.ended_at, postgres=host.db.is_postgres)
-    return sa.case((runs.c.ended_at >= runs.c.started_at, elapsed))
+    elapsed = microseconds(runs.c.ended_at.op("-")(runs.c.started_at), postgres=host.db.is_postgres)
+    return sa.case((_IS_TIMED, elapsed))
 
 
 class LatencyPoint(Struct):
@@ -123,13 +120,13 @@ class Latency(Struct):
 def get_latency(context: Context, args: GetStats) -> Latency:
     """Give the median and 95th percentile of runs' durations, by nearest rank, in all and over time."""
     host = context.host
-    query = sa.select(args.bucket_number(host), duration_ms(host))
-    query = query.where(runs.c.ended_at >= runs.c.started_at, *args.conditions(host))
+    bucket = unix_seconds(runs.c.sort_at, postgres=host.db.is_postgres) // width_s(args.bucket)
+    query = sa.select(bucket, duration_us(host)).where(_IS_TIMED, *args.conditions(host))
     # Ranking here takes half the time of either database's window functions.
-    buckets: defaultdict[int, list[float]] = defaultdict(list)
+    buckets: defaultdict[int, list[int]] = defaultdict(list)
     with host.db.read() as connection:
         for number, elapsed in zip(*columns_of(connection, query), strict=True):
-            buckets[number].append(float(elapsed))
+            buckets[number].append(elapsed)
     series = [
         LatencyPoint(bucket_start(args.bucket, number), *_ranks(buckets[number]))
         for number in sorted(buckets)
@@ -139,7 +136,7 @@ def get_latency(context: Context, args: GetStats) -> Latency:
     return Latency(*_ranks(list(chain.from_iterable(buckets.values()))), series)
 
 
-def _ranks(durations: list[float]) -> tuple[int, float, float]:
-    durations.sort()
-    p50, p95 = (durations[(len(durations) * percent - 1) // 100] for percent in (50, 95))
-    return len(durations), p50, p95
+def _ranks(durations_us: list[int]) -> tuple[int, float, float]:
+    durations_us.sort()
+    p50, p95 = (durations_us[(len(durations_us) * percent - 1) // 100] for percent in (50, 95))
+    return len(durations_us), p50 / 1000, p95 / 1000

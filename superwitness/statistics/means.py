@@ -8,6 +8,7 @@ from scipy import special
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Interval = tuple[float, float]
 
 ALPHA = 0.05
@@ -21,8 +22,8 @@ class Estimate(NamedTuple):
     standard_error: float | None
 
 
-def cluster_means(values: Floats, clusters: Integers, count: int) -> Floats:
-    """The mean of each of `count` clusters. NaN values are left out, and a cluster with none is NaN."""
+def cluster_means(values: Floats, clusters: Integers, count: int = 0) -> Floats:
+    """The mean of each cluster, of at least `count`. NaN is left out, and a cluster with none is NaN."""
     known = ~np.isnan(values)
     sizes = np.bincount(clusters[known], minlength=count)
     sums = np.bincount(clusters[known], values[known], minlength=count)
@@ -56,7 +57,7 @@ def mean_of(values: ArrayLike) -> Estimate:
     return Estimate(mean, exact_interval(mean, effective_size(scores)), error)
 
 
-def design_effect(hits: NDArray[np.bool_], clusters: Integers) -> float:
+def design_effect(hits: Mask, clusters: Integers) -> float:
     """How many times clustering inflates the variance of a rate (Kish 1965). It is never below 1."""
     deviations = hits - hits.mean()
     if not deviations.any():
@@ -65,7 +66,7 @@ def design_effect(hits: NDArray[np.bool_], clusters: Integers) -> float:
     return max(1.0, float((np.bincount(clusters, deviations) ** 2).sum() / (deviations**2).sum()))
 
 
-def rate_of(hits: NDArray[np.bool_], clusters: Integers) -> tuple[float | None, Interval | None]:
+def rate_of(hits: Mask, clusters: Integers) -> tuple[float | None, Interval | None]:
     """The share of hits, with every observation weighing the same, and its interval."""
     if not len(hits):
         return None, None

@@ -32,23 +32,23 @@ class UtcTime(sa.TypeDecorator[datetime]):
 Json: Any = sa.JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 # SQLite generates keys only for a column declared exactly INTEGER, which holds 64 bits there.
 Serial: Any = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# Not a parameter, so that Postgres can tell that a GROUP BY repeats a selected expression.
+_EPOCH = sa.literal_column("'epoch'", sa.Text)
 
 
 def unix_seconds(column: sa.ColumnElement[Any], *, postgres: bool) -> sa.ColumnElement[int]:
     """A `UtcTime` as whole seconds since 1970."""
     if postgres:
-        return sa.cast(sa.func.floor(sa.extract("epoch", column)), sa.BigInteger)
+        return sa.cast(sa.func.floor(sa.func.date_part(_EPOCH, column)), sa.BigInteger)
     return sa.type_coerce(column, sa.BigInteger) // sa.literal_column("1000000", sa.BigInteger)
 
 
-def milliseconds_between(
-    start: sa.ColumnElement[Any], end: sa.ColumnElement[Any], *, postgres: bool
-) -> sa.ColumnElement[float]:
-    """The time from one `UtcTime` to another."""
+def microseconds(time: sa.ColumnElement[Any], *, postgres: bool) -> sa.ColumnElement[int]:
+    """A `UtcTime` as microseconds since 1970, or the difference of two as microseconds."""
     if postgres:
-        return sa.cast(sa.extract("epoch", end - start) * 1000, sa.Float)
-    elapsed_us = sa.type_coerce(end, sa.BigInteger) - sa.type_coerce(start, sa.BigInteger)
-    return sa.type_coerce(elapsed_us / sa.literal_column("1000.0", sa.Float), sa.Float)
+        # `extract` works in decimals, and takes several times as long.
+        return sa.cast(sa.func.date_part(_EPOCH, time) * 1_000_000, sa.BigInteger)
+    return sa.type_coerce(time, sa.BigInteger)
 
 
 def table_of(model: type[SQLModel]) -> sa.Table:

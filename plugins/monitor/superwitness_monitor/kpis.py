@@ -1,7 +1,8 @@
 """How healthy the fleet is against the period before."""
 
+from collections import Counter
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -13,8 +14,8 @@ from superwitness.plugin.commands import table
 from superwitness.plugin.configurations import Selector
 from superwitness.plugin.judging import IS_CURRENT, verdicts
 from superwitness.plugin.operations import RunFilter, Time
-from superwitness.plugin.quality import worth
-from superwitness.plugin.reading import FINISHED, current_ref, get_breakdown, get_latency, get_stats, runs
+from superwitness.plugin.quality import JUDGED_REF, worth
+from superwitness.plugin.reading import FINISHED, get_breakdown, get_latency, get_stats, runs
 from superwitness.plugin.store import unix_seconds
 from superwitness.plugin.text import format_time, from_ns, parse_duration
 from superwitness_monitor.fields import check_period
@@ -26,7 +27,6 @@ TROUBLE = (
     .join(signals, signals.c.id == examples.c.signal_id)
     .where(~examples.c.false_positive, signals.c.kind != "scorer_error")
 )
-_IS_TROUBLED = runs.c.id.in_(TROUBLE)
 
 
 class Window(Arguments):
@@ -60,51 +60,45 @@ class Kpi(Struct):
     """How many runs, calls or votes the value is of."""
 
 
+def _holds(conditions: list[sa.ColumnElement[bool]], of_run: sa.ColumnElement[bool]) -> sa.ScalarSelect[bool]:
+    """Whether one run meets the conditions. In a WHERE, they could lead the database through every run."""
+    return sa.select(sa.and_(*conditions)).where(of_run).correlate_except(runs).scalar_subquery()
+
+
+def _examples(host: Host, chosen: dict[str, Any]) -> sa.Select[Any]:
+    """`TROUBLE`, on the chosen runs that have finished."""
+    return TROUBLE.where(_holds(finished(host, chosen), runs.c.id == examples.c.run_id))
+
+
 def _downvotes(host: Host, chosen: dict[str, Any]) -> tuple[int, int]:
-    turn = runs.alias("turn")
-    last_turn = (
-        sa.select(turn.c.ref)
-        .where(turn.c.session_id == verdicts.c.subject_ref)
-        .order_by(turn.c.sort_at.desc())
-        .limit(1)
-    )
-    voted_on = sa.case(
-        (verdicts.c.subject_kind == "session", last_turn.scalar_subquery()),
-        else_=current_ref(verdicts.c.subject_ref),
-    )
     votes = (
-        sa.select(verdicts.c.value, voted_on.label("ref"))
+        sa.select(verdicts.c.value, JUDGED_REF.label("ref"))
         .where(verdicts.c.basis == "vote", IS_CURRENT)
         .subquery()
     )
-    in_window = sa.select(sa.and_(*RunFilter.model_validate(chosen).conditions(host))).where(
-        runs.c.ref == votes.c.ref
-    )
+    in_window = _holds(RunFilter.model_validate(chosen).conditions(host), runs.c.ref == votes.c.ref)
     with host.db.read() as connection:
-        scores = [
-            worth(value, {})
-            for value in connection.scalars(sa.select(votes.c.value).where(in_window.scalar_subquery()))
-        ]
+        scores = [worth(value, {}) for value in connection.scalars(sa.select(votes.c.value).where(in_window))]
     return sum(score < 0.5 for score in scores if score is not None), len(scores) - scores.count(None)
+
+
+def _troubled(host: Host, chosen: dict[str, Any]) -> sa.ColumnElement[bool]:
+    """The chosen runs that finished without failing, but that a signal has as an example."""
+    return runs.c.id.in_(_examples(host, chosen)) & (runs.c.status != "failed")
 
 
 def _figures(context: Context, chosen: dict[str, Any], *, timed: bool) -> dict[str, tuple[float | None, int]]:
     host, stats = context.host, get_stats(context, **chosen, status=list(FINISHED))
-    troubled = sa.select(sa.func.count()).where(
-        _IS_TROUBLED, runs.c.status != "failed", *finished(host, chosen)
-    )
-    tools = sa.select(sa.func.sum(runs.c.failed_tool_calls)).where(*finished(host, chosen))
     with host.db.read() as connection:
-        unhealthy = stats.failed_runs + (connection.scalar(troubled) or 0)
-        failed_calls = connection.scalar(tools) or 0
+        troubled = connection.scalars(sa.select(sa.func.count()).where(_troubled(host, chosen))).one()
     shares = {
-        "health_rate": (stats.runs - unhealthy, stats.runs),
+        "health_rate": (stats.runs - stats.failed_runs - troubled, stats.runs),
         "failure_rate": (stats.failed_runs, stats.runs),
-        "tool_failure_rate": (failed_calls, stats.usage.tool_calls),
+        "tool_failure_rate": (stats.usage.failed_tool_calls, stats.usage.tool_calls),
         "downvote_share": _downvotes(host, chosen),
     }
     latency = get_latency(context, **chosen, bucket="9999d") if timed else None
-    return {name: (int(part) / whole if whole else None, whole) for name, (part, whole) in shares.items()} | {
+    return {name: (part / whole if whole else None, whole) for name, (part, whole) in shares.items()} | {
         "runs": (stats.runs, stats.runs),
         "p95_ms": (latency.p95_ms, latency.runs) if latency else (None, 0),
     }
@@ -161,25 +155,22 @@ class Kpis(Struct, kw_only=True):
     signals: list[FrequentSignal]
 
 
-def _trend(host: Host, chosen: dict[str, Any]) -> list[Point]:
-    since: datetime | None = chosen["since"]
-    width = (
-        3600 if since and (chosen["until"] or host.now()) - since <= timedelta(days=2, minutes=1) else 86400
-    )
-    bucket = unix_seconds(runs.c.sort_at, postgres=host.db.is_postgres) // sa.literal_column(
-        str(width), sa.Integer
-    )
-    failed = runs.c.status == "failed"
-    query = sa.select(
-        bucket, sa.func.count(), sa.func.count().filter(failed), sa.func.count().filter(failed | _IS_TROUBLED)
-    )
+def _trend(context: Context, chosen: dict[str, Any]) -> list[Point]:
+    host, since = context.host, chosen["since"]
+    is_short = since and (chosen["until"] or host.now()) - since <= timedelta(days=2, minutes=1)
+    bucket, width_s = ("hour", 3600) if is_short else ("day", 86400)
+    number = unix_seconds(runs.c.sort_at, postgres=host.db.is_postgres) // width_s
     with host.db.read() as connection:
-        rows = connection.execute(
-            query.where(*finished(host, chosen)).group_by(bucket).order_by(bucket)
-        ).all()
+        numbers = Counter(connection.scalars(sa.select(number).where(_troubled(host, chosen))))
+    troubled = {format_time(from_ns(number * width_s * 10**9)): count for number, count in numbers.items()}
     return [
-        Point(format_time(from_ns(at * width * 10**9)), count, 1 - bad / count, failures / count)
-        for at, count, failures, bad in rows
+        Point(
+            point.at,
+            point.runs,
+            health_rate=1 - (point.failed_runs + troubled.get(point.at, 0)) / point.runs,
+            failure_rate=point.failed_runs / point.runs,
+        )
+        for point in get_stats(context, **chosen, status=list(FINISHED), bucket=bucket).series
     ]
 
 
@@ -194,10 +185,8 @@ def _failing(context: Context, chosen: dict[str, Any], by: str) -> list[Failing]
 
 def _frequent(host: Host, chosen: dict[str, Any]) -> list[FrequentSignal]:
     count = sa.func.count(examples.c.run_id.distinct())
-    query = TROUBLE.with_only_columns(signals.c.id, signals.c.title, count).join(
-        runs, runs.c.id == examples.c.run_id
-    )
-    query = query.where(*finished(host, chosen)).group_by(signals.c.id).order_by(count.desc(), signals.c.id)
+    query = _examples(host, chosen).with_only_columns(signals.c.id, signals.c.title, count)
+    query = query.group_by(signals.c.id).order_by(count.desc(), signals.c.id)
     with host.db.read() as connection:
         return [FrequentSignal(*row) for row in connection.execute(query.limit(TOP))]
 
@@ -228,7 +217,7 @@ def get_kpis(context: Context, args: Window) -> Kpis:
     host, chosen = context.host, args.chosen(context.host)
     return Kpis(
         **headline(context, args),
-        trend=_trend(host, chosen),
+        trend=_trend(context, chosen),
         agents=_failing(context, chosen, "agent"),
         tools=_failing(context, chosen, "tool"),
         signals=_frequent(host, chosen),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sqlalchemy as sa
 
-from superwitness.quality.analysis.judgements import Judgements, Mask
+from superwitness.quality.analysis.judgements import Judgements
 from superwitness.quality.analysis.sample import Sample
 from superwitness.quality.scores import Corrected
 from superwitness.quality.selection import JUDGED_REF, Caveat
@@ -13,7 +13,7 @@ from superwitness.runs.filters import RunFilter
 from superwitness.runs.refs import current_ref
 from superwitness.runs.tables import runs
 from superwitness.statistics.correction import corrected_mean
-from superwitness.statistics.means import Integers, cluster_means
+from superwitness.statistics.means import Integers, Mask, cluster_means
 from superwitness.text import plural
 from superwitness.verdicts.queued import review_draws
 from superwitness.verdicts.tables import verdicts
@@ -80,10 +80,10 @@ def correct(
         message = f"Nobody reviewed {plural(missing, 'randomly drawn run')}, which may bias the correction."
         caveats.append(Caveat("audits_skipped", message))
     # By chance alone, a share s of the runs comes after the last audited one with probability (1 - s)^count.
-    newer = float((sample.at_ms[judged] > sample.at_ms[audited].max()).mean())
+    newer = float((sample.at_us[judged] > sample.at_us[audited].max()).mean())
     if newer > _GAP and (1 - newer) ** count < 0.01:
         message = f"{newer:.0%} of these runs are newer than any in the random sample; review some more."
         caveats.append(Caveat("audits_stale", message))
     found = corrected_mean(guesses[judged], labels[judged], units[judged])
-    raw = float(np.nanmean(cluster_means(guesses, units, 0)))
+    raw = float(np.nanmean(cluster_means(guesses, units)))
     return Corrected(**found._asdict(), judge_mean=raw, audited=count, judged=int(judged.sum())), caveats

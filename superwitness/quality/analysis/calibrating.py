@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec import structs
 
 from superwitness.errors import Refusal
-from superwitness.quality.analysis.judgements import Judgements, Mask, read_judgements
+from superwitness.quality.analysis.judgements import Judgements, read_judgements
 from superwitness.quality.analysis.panel import busiest_machine, judge_caveats, list_judges
 from superwitness.quality.analysis.sample import Sample, numbered
 from superwitness.quality.calibration import (
@@ -20,9 +20,10 @@ from superwitness.quality.calibration import (
 )
 from superwitness.quality.selection import Caveat, Evidence
 from superwitness.quality.values import unscorable, word_of, worth
-from superwitness.runs.refs import names_of_run, run_page
+from superwitness.runs.refs import run_page
+from superwitness.runs.tables import run_aliases
 from superwitness.statistics.agreement import cohen_kappa, kappa_interval
-from superwitness.statistics.means import Integers, design_effect, rate_of
+from superwitness.statistics.means import Integers, Mask, design_effect, rate_of
 from superwitness.verdicts.history import IS_CURRENT, OLDEST_FIRST, WITH_REASONS
 from superwitness.verdicts.rubrics import SUCCESS
 from superwitness.verdicts.tables import verdicts
@@ -138,11 +139,20 @@ class _Check:
         wrong = paired[~agrees]
 
         def newest(positions: Integers, limit: int) -> list[Disagreement]:
-            listed = positions[np.argsort(-self.sample.at_ms[positions])][:limit].tolist()
+            if not (listed := positions[np.argsort(-self.sample.at_us[positions])][:limit].tolist()):
+                return []
             described = self.sample.describe(listed)
+            reasons = self._reasons([run.ref for run in described.values()])
             return [
-                self._disagreement(described[at], labels[by_judge[at]], labels[by_reference[at]])
-                for at in listed
+                Disagreement(
+                    ref=run.ref,
+                    title=run.title,
+                    page=run_page(self.host, run.ref),
+                    judge=labels[by_judge[at]],
+                    reference=labels[by_reference[at]],
+                    reason=reasons.get(run.ref),
+                )
+                for at, run in described.items()
             ]
 
         return Agreement(
@@ -158,17 +168,19 @@ class _Check:
             agreements=newest(paired[agrees], self.args.agreements),
         )
 
-    def _disagreement(self, run: sa.Row[Any], said: str, truth: str) -> Disagreement:
-        names = names_of_run(self.connection, run.ref)
+    def _reasons(self, refs: list[str]) -> dict[str, str | None]:
+        """What the judge last said of each of these runs."""
+        aliases = self.connection.execute(sa.select(run_aliases).where(run_aliases.c.ref.in_(refs)))
+        names = {ref: ref for ref in refs} | {row.alias: row.ref for row in aliases}
         query = WITH_REASONS.where(
             verdicts.c.subject_kind == "run", verdicts.c.subject_ref.in_(names), IS_CURRENT
         )
-        reasons = {
-            (row.judge, row.standard): row.reason or row.comment or None
+        # Sifted here, because a database that is given the judge may read all of that judge's verdicts.
+        return {
+            names[row.subject_ref]: row.reason or row.comment or None
             for row in self.connection.execute(query.order_by(*OLDEST_FIRST))
+            if (row.judge, row.standard) == (self.judge, self.args.standard)
         }
-        reason = reasons.get((self.judge, self.args.standard))
-        return Disagreement(run.ref, run.title, run_page(self.host, run.ref), said, truth, reason)
 
 
 def calibrate(host: "Host", args: GetCalibration) -> Calibration:
@@ -176,7 +188,7 @@ def calibrate(host: "Host", args: GetCalibration) -> Calibration:
         sample = Sample(host, connection, args.runs_of(args.config))
         [reviews] = read_judgements(host, connection, [sample], args.standard, "review")
         judge = args.judge or busiest_machine([reviews])
-        check = _Check(host, connection, args, sample, numbered(sample.units, {}), reviews, judge)
+        check = _Check(host, connection, args, sample, numbered(sample.units)[0], reviews, judge)
         people = check.against([(reviews, reviews.by_people & ~reviews.by(judge))])
         if args.positive and people.pairs and args.positive not in people.labels:
             raise Refusal(400, "invalid_positive", f"positive: must be one of {', '.join(people.labels)}")

@@ -15,7 +15,7 @@ from superwitness.configurations.population import EXPERIMENT
 from superwitness.quality.analysis.explaining import confounders, sentence
 from superwitness.quality.analysis.pairing import Measured, Pairing
 from superwitness.quality.analysis.panel import Panel
-from superwitness.quality.analysis.sample import Sample
+from superwitness.quality.analysis.sample import MeasuredSample, Sample
 from superwitness.quality.analysis.scoring import sample_caveats, score_fields
 from superwitness.quality.comparison import MAX_CASES, ChangedCase, Compare, Comparison, FindingChange, Side
 from superwitness.quality.experiments import ExperimentTracker
@@ -52,7 +52,7 @@ def _usual_mode(host: "Host", connection: sa.Connection, samples: Sequence[Sampl
 
 def _side(sample: Sample, by_run: Floats, by_unit: Floats, errors: int) -> Side:
     first, last = (
-        format_time(EPOCH + timedelta(milliseconds=end(sample.at_ms))) if len(sample) else None
+        format_time(EPOCH + timedelta(microseconds=int(end(sample.at_us)))) if len(sample) else None
         for end in (np.min, np.max)
     )
     return Side(
@@ -60,7 +60,7 @@ def _side(sample: Sample, by_run: Floats, by_unit: Floats, errors: int) -> Side:
         selector=sample.selection.config or "",
         first_at=first,
         last_at=last,
-        projects=sample.projects,
+        projects=sorted(set(sample.extra[0]), key=lambda project: project or ""),
     )
 
 
@@ -119,7 +119,7 @@ def compare(host: "Host", args: Compare) -> Comparison:
         args.runs_of(args.candidate, since=args.candidate_since, until=args.candidate_until),
     )
     with host.db.read() as connection:
-        samples = [Sample(host, connection, selection) for selection in selections]
+        samples = [MeasuredSample(host, connection, selection, runs.c.scope_id) for selection in selections]
         panel = Panel(host, connection, samples, args)
         mode = args.mode or _usual_mode(host, connection, samples)
         pairing = Pairing(samples, mode, args.paired)

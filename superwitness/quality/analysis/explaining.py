@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from superwitness.quality.analysis.panel import Panel
-from superwitness.quality.analysis.sample import Sample
+from superwitness.quality.analysis.sample import MeasuredSample
 from superwitness.quality.comparison import Comparison, Side
 from superwitness.quality.selection import Caveat
 from superwitness.text import plural
 
 _SHARE_GAP = 0.1
-_HOUR_MS = 3_600_000
+_HOUR_US = 3600 * 10**6
 
 
 def sentence(answer: Comparison) -> str:
@@ -40,10 +40,10 @@ def sentence(answer: Comparison) -> str:
     return f"Undecided: the candidate scores {evidence}; {outlook}."
 
 
-def _apart_in_time(samples: Sequence[Sample]) -> bool:
+def _apart_in_time(samples: Sequence[MeasuredSample]) -> bool:
     """Whether the middle halves of the two periods are over an hour apart."""
-    starts, ends = zip(*(np.quantile(sample.at_ms, [0.25, 0.75]) for sample in samples), strict=True)
-    return bool(max(starts) - min(ends) > _HOUR_MS)
+    starts, ends = zip(*(np.quantile(sample.at_us, [0.25, 0.75]) for sample in samples), strict=True)
+    return bool(max(starts) - min(ends) > _HOUR_US)
 
 
 def _period(side: Side) -> str:
@@ -61,7 +61,7 @@ def _differ(kind: str, what: str, baseline: str, candidate: str) -> Caveat:
     return Caveat(kind, f"The sides differ in {what} ({sides}), which may explain a difference.")
 
 
-def confounders(answer: Comparison, samples: Sequence[Sample], panel: Panel) -> Iterator[Caveat]:
+def confounders(answer: Comparison, samples: Sequence[MeasuredSample], panel: Panel) -> Iterator[Caveat]:
     if not all(map(len, samples)):
         return
     sides = answer.baseline, answer.candidate

@@ -6,13 +6,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from superwitness.quality.analysis.panel import Panel
-from superwitness.quality.analysis.sample import Sample, numbered
+from superwitness.quality.analysis.sample import MeasuredSample, numbered
 from superwitness.quality.analysis.scoring import score_fields
 from superwitness.quality.groups import Group
 from superwitness.quality.scores import GetScores, Score
-from superwitness.runs.tables import runs
 from superwitness.statistics.means import cluster_means
-from superwitness.store.bulk import columns_of
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -22,14 +20,11 @@ def grouped(
     host: "Host", args: GetScores, label: sa.ColumnElement[Any]
 ) -> tuple[str | None, dict[Any, Group]]:
     with host.db.read() as connection:
-        sample = Sample(host, connection, args.runs_of(args.config))
+        sample = MeasuredSample(host, connection, args.runs_of(args.config), label)
         panel = Panel(host, connection, [sample], args)
-        labelled = sa.select(runs.c.id, label).where(*sample.conditions)
-        labels = dict(zip(*columns_of(connection, labelled), strict=True))
-    names: dict[Any, int] = {}
-    numbers, units = numbered(map(labels.get, sample.ids.tolist()), names), numbered(sample.units, {})
+    (numbers, names), (units, _) = numbered(sample.extra[0]), numbered(sample.units)
     groups = {}
-    for name, number in names.items():
+    for number, name in enumerate(names):
         own = numbers == number
         failed, usd, ms = (
             each[own & ~np.isnan(each)] for each in (sample.failed, sample.usd, sample.duration_ms)
@@ -41,6 +36,6 @@ def grouped(
             usd=float(usd.sum()) if len(usd) else None,
             mean_usd=float(usd.mean()) if len(usd) else None,
             p95_ms=round(float(np.quantile(ms, 0.95, method="inverted_cdf")), 3) if len(ms) else None,
-            quality=Score(**score_fields(by_run, cluster_means(by_run, units[own], 0), errors)),
+            quality=Score(**score_fields(by_run, cluster_means(by_run, units[own]), errors)),
         )
     return panel.judge, groups

@@ -7,21 +7,20 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
-from superwitness.quality.analysis.sample import Sample, microseconds, numbered
+from superwitness.quality.analysis.sample import Sample, numbered
 from superwitness.quality.selection import JUDGED_REF, ON_RUN_OR_SESSION, REVIEWS, Evidence
 from superwitness.quality.values import Scale, scale_of, unscorable, worth
 from superwitness.runs.tables import run_aliases, runs
-from superwitness.statistics.means import Floats, Integers, cluster_means
+from superwitness.statistics.means import Floats, Integers, Mask, cluster_means
 from superwitness.store.bulk import columns_of
+from superwitness.store.columns import microseconds
 from superwitness.verdicts.history import IS_CURRENT
 from superwitness.verdicts.tables import verdicts
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
-Mask = NDArray[np.bool_]
 _LOOKUP_COST = 4
 """About how many verdicts can be read in passing in the time that it takes to look one up."""
 
@@ -33,42 +32,43 @@ def _subjects(samples: Sequence[Sample]) -> sa.CompoundSelect[Any]:
     return sa.union_all(*(query.where(*sample.conditions) for query in names for sample in samples))
 
 
+def _current(
+    connection: sa.Connection, samples: Sequence[Sample], standard: str, basis: Evidence
+) -> list[sa.ColumnElement[bool]]:
+    """Conditions for the samples' current verdicts. They let others through where that is quicker."""
+    of_basis = verdicts.c.basis.in_(REVIEWS if basis == "review" else [basis])
+    of_standard = verdicts.c.standard == standard
+    affordable = _LOOKUP_COST * sum(map(len, samples))
+    if connection.scalar(
+        sa.select(verdicts.c.standard).where(of_standard, of_basis).offset(affordable).limit(1)
+    ):
+        # SQLite cannot know how few these runs are. Adding "" keeps it off the indexes of standards.
+        of_standard = verdicts.c.subject_ref.in_(_subjects(samples)) & (verdicts.c.standard + "" == standard)
+    return [of_standard, of_basis, ON_RUN_OR_SESSION, IS_CURRENT]
+
+
 def read_judgements(
     host: "Host", connection: sa.Connection, samples: Sequence[Sample], standard: str, basis: Evidence
 ) -> list["Judgements"]:
     """The judgements of each sample, from one query."""
     scale = scale_of(connection, standard)
-    of_basis = verdicts.c.basis.in_(REVIEWS if basis == "review" else [basis])
     query = sa.select(
         JUDGED_REF,
-        verdicts.c.judge,
-        verdicts.c.judge_kind,
+        verdicts.c.judge_kind + " " + verdicts.c.judge,
         sa.cast(verdicts.c.value, sa.Text),
-        microseconds(host, verdicts.c.created_at),
+        microseconds(verdicts.c.created_at, postgres=host.db.is_postgres),
+    ).where(*_current(connection, samples, standard, basis))
+    if basis == "vote":
         # One end user has one vote, whichever key relayed it.
-        sa.func.coalesce(verdicts.c.end_user, verdicts.c.judge)
-        if basis == "vote"
-        else sa.literal_column("0"),
-    ).where(of_basis, IS_CURRENT)
-    of_standard = verdicts.c.standard == standard
-    surplus = (
-        sa.select(verdicts.c.standard)
-        .where(of_standard, of_basis)
-        .offset(_LOOKUP_COST * sum(map(len, samples)))
-    )
-    if connection.scalar(surplus.limit(1)):
-        # SQLite cannot know how few these runs are. Adding "" keeps it off the indexes of standards.
-        named = verdicts.c.subject_ref.in_(_subjects(samples))
-        query = query.where(named, ON_RUN_OR_SESSION, verdicts.c.standard + "" == standard)
-    else:
-        query = query.where(of_standard, ON_RUN_OR_SESSION)
-    refs, names, kinds, texts, times, voters = columns_of(connection, query)
-    values: dict[str, int] = {}
-    judge, value = numbered(names, {}), numbered(texts, values)
-    author = numbered(voters, {}) if basis == "vote" else judge
-    newest_first = np.argsort(np.array(times, np.float64), kind="stable")[::-1]
-    kind_of = dict(zip(names, kinds, strict=True))
-    decoded = msgspec.json.decode(f"[{','.join(values)}]")
+        query = query.add_columns(sa.func.coalesce(verdicts.c.end_user, verdicts.c.judge))
+    refs, signatures, texts, times, *voters = columns_of(connection, query)
+    (signature, signatures), (value, texts) = numbered(signatures), numbered(texts)
+    kinds_and_names = [each.split(" ", 1) for each in signatures]
+    judge = numbered([name for _, name in kinds_and_names])[0][signature]
+    kind_of = {name: kind for kind, name in kinds_and_names}
+    author = numbered(voters[0])[0] if voters else judge
+    newest_first = np.argsort(np.array(times, np.int64), kind="stable")[::-1]
+    decoded = msgspec.json.decode(f"[{','.join(texts)}]")
     found = []
     for sample in samples:
         run = sample.positions(refs)
@@ -105,8 +105,8 @@ class Judgements:
 
     def counts(self, chosen: Mask | slice = slice(None)) -> dict[str, int]:
         """How many of the chosen verdicts each judge gave."""
-        numbers, counts = np.unique(self.judge[chosen], return_counts=True)
-        return {self.judges[number]: count for number, count in zip(numbers, counts.tolist(), strict=True)}
+        counts = np.bincount(self.judge[chosen]).tolist()
+        return {judge: count for judge, count in zip(self.judges, counts, strict=False) if count}
 
     def scores(self, chosen: Mask) -> Floats:
         """For each run, the mean of its chosen verdicts, or NaN."""

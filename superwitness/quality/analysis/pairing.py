@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from superwitness.quality.analysis.judgements import Mask
-from superwitness.quality.analysis.sample import Sample, Unit, numbered
+from superwitness.quality.analysis.sample import Sample, is_named_case, numbered
 from superwitness.quality.comparison import Measure
-from superwitness.runs.recording import DERIVED_CASE
 from superwitness.statistics import differences
 from superwitness.statistics.decisions import Mode, level, runs_a_side
-from superwitness.statistics.means import ALPHA, Floats, cluster_means
+from superwitness.statistics.means import ALPHA, Floats, Mask, cluster_means
 
 _ENOUGH_NAMED = 10
 
@@ -27,14 +25,12 @@ class Measured(NamedTuple):
 
 class Pairing:
     def __init__(self, samples: Sequence[Sample], mode: Mode, paired: bool | None) -> None:
-        numbers: dict[Unit, int] = {}
-        self.units = [numbered(sample.units, numbers) for sample in samples]
-        self.names = list(numbers)
+        baseline, candidate = samples
+        units, self.names = numbered(baseline.units + candidate.units)
+        self.units = np.split(units, [len(baseline)])
         self._mode, self._paired = mode, paired
-        self._is_case = np.array([type(name) is str for name in numbers], dtype=np.bool_)
-        self._is_named = np.array(
-            [type(name) is str and not name.startswith(DERIVED_CASE) for name in numbers], dtype=np.bool_
-        )
+        self._is_case = np.array([isinstance(name, str) for name in self.names], np.bool_)
+        self._is_named = np.array([is_named_case(name) for name in self.names], np.bool_)
 
     def _pairs(self, shared: Mask, smaller: int) -> bool:
         """A few questions that happen to recur in production are no reason to drop all the other runs."""

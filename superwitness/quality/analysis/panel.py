@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sqlalchemy as sa
 
-from superwitness.quality.analysis.judgements import Judgements, Mask, read_judgements
+from superwitness.quality.analysis.judgements import Judgements, read_judgements
 from superwitness.quality.analysis.sample import Sample
 from superwitness.quality.selection import PEOPLE, Caveat, Judge, Judging, run_judged
+from superwitness.statistics.means import Mask
 from superwitness.store.bulk import columns_of
 from superwitness.verdicts.tables import scorer_errors
 

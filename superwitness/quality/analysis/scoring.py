@@ -55,11 +55,11 @@ def _reliability(sample: Sample, by_run: Floats, units: Integers) -> Reliability
 
 def _series(sample: Sample, by_run: Floats, units: Integers, bucket: str) -> Iterator[ScorePoint]:
     scored = np.flatnonzero(~np.isnan(by_run))
-    numbers = sample.at_us[scored].astype(np.int64) // (width_s(bucket) * 10**6)
+    numbers = sample.at_us[scored] // (width_s(bucket) * 10**6)
     order = np.argsort(numbers)
     found, starts = np.unique(numbers[order], return_index=True)
     for number, runs in zip(found.tolist(), np.split(scored[order], starts)[1:], strict=True):
-        estimate = mean_of(cluster_means(by_run[runs], np.unique(units[runs], return_inverse=True)[1], 0))
+        estimate = mean_of(cluster_means(by_run[runs], np.unique(units[runs], return_inverse=True)[1]))
         at = bucket_start(bucket, number)
         yield ScorePoint(at=at, mean=estimate.mean, interval=estimate.interval, runs=len(runs))
 
@@ -68,14 +68,14 @@ def scores(host: "Host", args: GetScores) -> Scores:
     with host.db.read() as connection:
         sample = Sample(host, connection, args.runs_of(args.config))
         panel = Panel(host, connection, [sample], args)
-        units = numbered(sample.units, {})
+        units = numbered(sample.units)[0]
         corrected, caveats = None, list[Caveat]()
         if args.basis == "review":
             corrected, caveats = correct(host, connection, sample, panel.verdicts[0], panel.judge, units)
     by_run, errors = panel.scores[0], panel.errors[0]
     repeated = _reliability(sample, by_run, units)
     return Scores(
-        **score_fields(by_run, cluster_means(by_run, units, 0), errors),
+        **score_fields(by_run, cluster_means(by_run, units), errors),
         standard=args.standard,
         judge=panel.judge,
         judges=panel.judges,

@@ -99,7 +99,8 @@ class Sample:
     @cached_property
     def is_trial(self) -> Mask:
         """Which runs stand for their own case, and are not only a turn of a conversation."""
-        return np.equal(_objects(self.units), _objects(self._cases)) | self.is_one_question
+        own: Mask = np.equal(_objects(self.units), _objects(self._cases))
+        return own | self.is_one_question
 
 
 class MeasuredSample(Sample):

@@ -2,15 +2,17 @@
 
 import base64
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, TypeVarTuple
 
 import msgspec
+import sqlalchemy as sa
 from pydantic import Field
 
 from superwitness.errors import Refusal
 from superwitness.text import write_json
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 Cursor = Annotated[str | None, Field(description="The `next_cursor` of the previous page.")]
 Limit = Annotated[int, Field(ge=1, description="How many to return. Above the maximum, it is clamped.")]
@@ -40,6 +42,15 @@ def read_offset(cursor: str | None) -> int:
 
 def offset_cursor(offset: int) -> str:
     return write_cursor(_Offset(offset))
+
+
+def paged(
+    connection: sa.Connection, query: sa.Select[*Ts], cursor: str | None, limit: int, most: int = 200
+) -> tuple[Sequence[sa.Row[*Ts]], str | None]:
+    """One page of an ordered query, `most` rows at the largest, and the cursor of the next."""
+    offset, limit = read_offset(cursor), min(limit, most)
+    rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
+    return rows[:limit], offset_cursor(offset + limit) if rows[limit:] else None
 
 
 def page_of(

@@ -5,6 +5,7 @@ from superwitness.operations import invalid as invalid
 from superwitness.paging import Cursor as Cursor
 from superwitness.paging import Limit as Limit
 from superwitness.paging import offset_cursor as offset_cursor
+from superwitness.paging import paged as paged
 from superwitness.paging import read_offset as read_offset
 from superwitness.runs.filters import RunFilter as RunFilter
 from superwitness.runs.refs import RUN_PATH as RUN_PATH

@@ -28,14 +28,13 @@ def register_operation() -> list[Operation[Any]]:
     from superwitness_evals.experiments import exporting, grid, marks, results, starting, submitting
     from superwitness_evals.gate import baselines
     from superwitness_evals.gate import operations as gates
-    from superwitness_evals.scorers import catalogue, scoring
+    from superwitness_evals.scorers import operations as scorers
 
     return operations_in(
         operations,
         files,
         capture,
-        catalogue,
-        scoring,
+        scorers,
         starting,
         submitting,
         results,

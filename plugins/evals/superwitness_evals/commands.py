@@ -17,6 +17,7 @@ from superwitness_evals.datasets.operations import show_saved
 from superwitness_evals.experiments.exporting import export_results
 from superwitness_evals.experiments.results import get_experiment, get_experiment_results, show_results
 from superwitness_evals.experiments.starting import start_experiment
+from superwitness_evals.files import read_text
 from superwitness_evals.gate.operations import Gate, run_gate
 
 File = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="CSV, xlsx, JSON Lines or JSON.")]
@@ -84,13 +85,6 @@ def _await(client: Client, id: str, timeout_s: float) -> None:
             print("{done_cells} of {cells} cells".format(**experiment), end="\r", file=sys.stderr)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise typer.BadParameter(f"{path} is not UTF-8; save it as UTF-8") from None
-
-
 @command("experiment run")
 def run_experiment(
     client: Client,
@@ -114,7 +108,7 @@ def run_experiment(
     variants: list[dict[str, Any]] = [
         _given(
             model=one,
-            prompt=path and _read(path),
+            prompt=path and read_text(path),
             name=" on ".join(filter(None, [str(path or "")[-50:], one])),
         )
         for path in paths

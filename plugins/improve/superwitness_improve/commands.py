@@ -9,22 +9,13 @@ import typer
 
 from superwitness.plugin import Client, SuperWitnessError, command
 from superwitness.plugin.commands import AsJson, print_answer
-from superwitness_evals.public import read_tools
+from superwitness_evals.public import read_text, read_tools
 from superwitness_improve.registry import entries
 
 File = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 Note = Annotated[str, typer.Option(help="What changed, and why.")]
 Base = Annotated[int | None, typer.Option(help="Refuse if this is no longer the latest version.")]
 Labels = Annotated[list[str] | None, typer.Option(help="A label to move to it.")]
-
-
-def _read(file: Path) -> str:
-    if file.stat().st_size > 4 * entries.MAX_CHARS:
-        raise SuperWitnessError(f"{file} is longer than {entries.MAX_CHARS:,} characters")
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise SuperWitnessError(f"{file} is not UTF-8 text; save it as UTF-8") from None
 
 
 @command("prompt save")
@@ -39,7 +30,7 @@ def save_prompt(
 ) -> None:
     """Register a text file as a prompt, or as its next version."""
     given = {"note": note, "base_version": base_version, "labels": label or []}
-    saved = client.call(entries.save_prompt, name=name, text=_read(file), **given)
+    saved = client.call(entries.save_prompt, name=name, text=read_text(file), **given)
     print_answer(saved, entries.show_saved, as_json=as_json)
 
 
@@ -61,7 +52,7 @@ def get_prompt(
 
 def _definition(file: Path, name: str) -> dict[str, Any]:
     try:
-        given = json.loads(_read(file))
+        given = json.loads(read_text(file))
     except (ValueError, RecursionError) as error:
         raise SuperWitnessError(f"{file} is not JSON: {error}") from None
     if isinstance(given, dict) and (given.get("type") == "object" or "properties" in given):

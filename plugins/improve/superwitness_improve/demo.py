@@ -3,10 +3,10 @@
 from superwitness.plugin import Context
 from superwitness.plugin.judging import SUCCESS
 from superwitness.plugin.quality import get_configuration, list_configurations
-from superwitness_evals.public import SaveScorer, add_scorer, start_experiment, submit_answers
+from superwitness_evals.public import BUILT_IN, SaveScorer, add_scorer, start_experiment, submit_answers
 from superwitness_improve.proposals.cases import Splitter
 from superwitness_improve.proposals.evidence import FACET, recent_runs
-from superwitness_improve.proposals.model import BUILT_IN, Change, Draft, Plan, Theme, own_context
+from superwitness_improve.proposals.model import Change, Draft, Plan, Theme, own_context
 from superwitness_improve.proposals.planning import Propose, new_id, store_proposal
 from superwitness_improve.proposals.trials import VARIANTS
 from superwitness_improve.registry.entries import save_prompt

@@ -1,11 +1,13 @@
 """What the monitor's operations have in common."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any
 
 from msgspec import Struct
 from pydantic import AfterValidator
 
+from superwitness.plugin.commands import more, table
 from superwitness.plugin.text import parse_duration
 
 
@@ -25,3 +27,23 @@ class Deleted(Struct):
     @staticmethod
     def show(answer: dict[str, Any]) -> str:
         return f"{answer['deleted']} is deleted"
+
+
+def _cell(value: Any) -> Any:
+    return "; ".join(value) if isinstance(value, list) else value
+
+
+def show_list(name: str, fields: str, empty: str) -> Callable[[dict[str, Any]], Any]:
+    """Shows these fields of the answer's list of that name as a table, and says if there is more."""
+
+    def show(answer: dict[str, Any]) -> Any:
+        from rich.console import Group
+
+        if not answer[name]:
+            return empty
+        headers = [field.replace("_", " ").capitalize() for field in fields.split()]
+        rows = [[_cell(item[field]) for field in fields.split()] for item in answer[name]]
+        paging = more(answer) if "next_cursor" in answer else []
+        return Group(table(headers, rows, whole=["Id", "Ref"]), *paging)
+
+    return show

@@ -14,7 +14,7 @@ from superwitness.plugin import (
 )
 from superwitness.plugin.upkeep import Eraser
 from superwitness.plugin.web import NavLink, Page, pages_in
-from superwitness_providers import accounts, cache, spending, trials, vault
+from superwitness_providers import accounts, cache, signing, spending, trials
 from superwitness_providers.settings import ProviderSettings
 
 manifest = Manifest(settings=ProviderSettings)
@@ -22,7 +22,7 @@ manifest = Manifest(settings=ProviderSettings)
 
 @hookimpl
 def register_operation() -> list[Operation[Any]]:
-    return operations_in(accounts, spending, trials, vault)
+    return operations_in(accounts, spending, trials, signing)
 
 
 @hookimpl

@@ -14,8 +14,8 @@ from superwitness_providers.model import Reply as Reply
 from superwitness_providers.model import Request as Request
 from superwitness_providers.model import SpendingCapReached as SpendingCapReached
 from superwitness_providers.model import Tool as Tool
+from superwitness_providers.signing import post_signed as post_signed
 from superwitness_providers.spending import spending as spending
 from superwitness_providers.transport import asked_wait_s as asked_wait_s
 from superwitness_providers.vault import seal as seal
-from superwitness_providers.vault import signature_headers as signature_headers
 from superwitness_providers.vault import unseal as unseal

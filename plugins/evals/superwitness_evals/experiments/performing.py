@@ -11,12 +11,12 @@ from superwitness.plugin.outbound import CallFailed
 from superwitness.plugin.steps import Message, said
 from superwitness.plugin.text import as_text
 from superwitness_evals.access import Strict
-from superwitness_evals.calls import json_of, post_signed
+from superwitness_evals.calls import json_of
 from superwitness_evals.datasets.cases import Case, Recorded, ToolCall
 from superwitness_evals.experiments.tools import Toolbox
 from superwitness_evals.experiments.tracing import Trace
 from superwitness_evals.experiments.variants import ToolSpec
-from superwitness_providers.public import Request, Tool, complete
+from superwitness_providers.public import Request, Tool, complete, post_signed
 
 _VARIABLE = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}")
 

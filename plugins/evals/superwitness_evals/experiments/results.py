@@ -10,7 +10,7 @@ from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, operation
 from superwitness.plugin.commands import more
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, paged
 from superwitness.plugin.quality import Comparison, compare_configurations, get_scores
 from superwitness.plugin.reading import runs
 from superwitness_evals.access import Name
@@ -52,15 +52,12 @@ def _show_list(answer: dict[str, Any]) -> str:
 @operation("GET /v1/experiments", grant="read", command="experiment list", show=_show_list)
 def list_experiments(context: Context, args: ListExperiments) -> Experiments:
     """List experiments, the newest first."""
-    offset, limit = read_offset(args.cursor), min(args.limit, 200)
     query = sa.select(experiments).where(experiments.c.origin == args.origin)
     query = query.where(experiments.c.dataset == args.dataset) if args.dataset else query
-    query = query.order_by(experiments.c.created_at.desc(), experiments.c.id).offset(offset).limit(limit + 1)
+    query = query.order_by(experiments.c.created_at.desc(), experiments.c.id)
     with context.host.db.read() as connection:
-        rows = connection.execute(query).all()
-        return Experiments(
-            shown(connection, rows[:limit]), offset_cursor(offset + limit) if rows[limit:] else None
-        )
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
+        return Experiments(shown(connection, rows), cursor)
 
 
 class GetExperiment(NamedExperiment):

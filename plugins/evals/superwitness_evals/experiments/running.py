@@ -36,7 +36,8 @@ from superwitness_evals.experiments.performing import PERFORMERS, AgentFailed
 from superwitness_evals.experiments.tracing import Trace
 from superwitness_evals.scorers.catalogue import find_scorer
 from superwitness_evals.scorers.model import Score
-from superwitness_evals.scorers.scoring import Prepared, Scored, record_scores
+from superwitness_evals.scorers.recording import record_scores
+from superwitness_evals.scorers.scoring import Prepared, Scored
 from superwitness_evals.tables import cells, experiments
 
 log = logging.getLogger(__name__)

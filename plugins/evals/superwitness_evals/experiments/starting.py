@@ -18,7 +18,8 @@ from superwitness_evals.datasets.versions import load_cases, require_dataset, sa
 from superwitness_evals.experiments.model import Experiment, Plan, experiment_named, find_plan, status_of
 from superwitness_evals.experiments.running import CARRY_ON
 from superwitness_evals.experiments.variants import Variant, pinned
-from superwitness_evals.scorers.catalogue import SaveScorer, add_scorer, find_scorer, list_scorers
+from superwitness_evals.scorers.catalogue import BUILT_IN, SaveScorer, add_scorer, find_scorer
+from superwitness_evals.scorers.operations import list_scorers
 from superwitness_evals.tables import cells, experiments
 
 MAX_CELLS = 200_000
@@ -191,7 +192,7 @@ def replay_on_models(context: Context, args: ReplayRuns) -> Experiment:
     if not scorers:
         judge = SaveScorer(name="replay-judge", kind="judge", config={"criteria": _REPLAY_CRITERIA})
         if all(scorer.name != judge.name for scorer in list_scorers.function(context).scorers):
-            add_scorer(context.host, judge, "built-in")
+            add_scorer(context.host, judge, BUILT_IN)
         scorers = [judge.name]
     cases = [case_from(context, args.kind, ref) for ref in args.refs]
     start = StartExperiment.model_construct(

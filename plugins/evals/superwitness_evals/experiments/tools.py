@@ -9,12 +9,13 @@ from superwitness.plugin import Host
 from superwitness.plugin.outbound import Answer, CallFailed
 from superwitness.plugin.steps import Part, result_text
 from superwitness.plugin.text import as_text
-from superwitness_evals.calls import json_of, post_signed
+from superwitness_evals.calls import json_of
 from superwitness_evals.datasets.cases import ToolCall
 from superwitness_evals.experiments.tracing import Trace
 from superwitness_evals.experiments.variants import ToolSpec
 from superwitness_evals.schemas import schema_fault
 from superwitness_evals.scorers.subjects import plain_json
+from superwitness_providers.public import post_signed
 
 _MCP_VERSION = "2025-06-18"
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Refusal, operation
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.commands import more
+from superwitness.plugin.operations import Cursor, Limit, paged
 from superwitness.plugin.text import format_time
 from superwitness_evals.access import Name, may_evaluate
 from superwitness_evals.experiments.model import Plan, find_plan
@@ -142,21 +143,18 @@ def _show(answer: dict[str, Any]) -> str:
         "Baseline {name} of {dataset}: {experiment} ({variant})".format(**one) for one in answer["baselines"]
     ]
     lines += ["{created_at:.16}  {experiment}  {sentence}".format(**gate) for gate in answer["gates"]]
-    return "\n".join(lines) or "No gate has been run."
+    return "\n".join(lines + more(answer)) or "No gate has been run."
 
 
 @operation("GET /v1/gates", grant="read", command="gates", show=_show)
 def list_gates(context: Context, args: ListGates) -> Gates:
     """List the pinned baselines, and the gates that were run, the newest first."""
-    offset, limit = read_offset(args.cursor), min(args.limit, 200)
-    query = sa.select(gates).order_by(gates.c.id.desc()).offset(offset).limit(limit + 1)
+    query = sa.select(gates).order_by(gates.c.id.desc())
+    query = query.where(gates.c.dataset == args.dataset) if args.dataset else query
     with context.host.db.read() as connection:
-        rows = connection.execute(
-            query.where(gates.c.dataset == args.dataset) if args.dataset else query
-        ).all()
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
     found = [
-        msgspec.convert({**row._mapping, "created_at": format_time(row.created_at)}, Gate)
-        for row in rows[:limit]
+        msgspec.convert({**row._mapping, "created_at": format_time(row.created_at)}, Gate) for row in rows
     ]
     pinned = list(pinned_baselines(context.host, args.dataset).values())
-    return Gates(pinned, found, offset_cursor(offset + limit) if rows[limit:] else None)
+    return Gates(pinned, found, cursor)

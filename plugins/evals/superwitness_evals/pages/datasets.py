@@ -15,7 +15,7 @@ from superwitness_evals.datasets.files import MAX_FILE_BYTES, export_dataset, im
 from superwitness_evals.datasets.operations import get_dataset, list_datasets, save_dataset, show_saved
 from superwitness_evals.datasets.versions import Saved
 from superwitness_evals.experiments.results import list_experiments
-from superwitness_evals.pages.downloads import download
+from superwitness_evals.pages.forms import download, posted_json
 from superwitness_providers.public import default_model
 
 _TEXT_FIELDS = ("input", "expected", "guideline", "context")
@@ -74,10 +74,8 @@ def case(visit: Visit) -> View:
 
 
 def _posted_case(visit: Visit) -> dict[str, Any]:
-    try:
-        more = dict(json.loads(visit.text("more") or "{}"))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise Refusal(400, "invalid_more", f"the other fields must be a JSON object: {error}") from None
+    if not isinstance(more := posted_json(visit, "more") or {}, dict):
+        raise Refusal(400, "invalid_more", "the other fields must be a JSON object")
     return more | {name: text for name in ("id", *_TEXT_FIELDS) if (text := visit.text(name))}
 
 

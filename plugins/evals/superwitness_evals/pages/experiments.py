@@ -10,7 +10,7 @@ from superwitness_evals.experiments.exporting import export_results
 from superwitness_evals.experiments.grid import list_cells
 from superwitness_evals.experiments.results import get_experiment_results, list_experiments
 from superwitness_evals.gate.operations import list_gates, preview_gate
-from superwitness_evals.pages.downloads import download
+from superwitness_evals.pages.forms import download
 
 
 @page("GET /experiments")

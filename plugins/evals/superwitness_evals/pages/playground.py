@@ -5,7 +5,6 @@ from typing import Any
 
 from starlette.responses import Response
 
-from superwitness.plugin import Refusal
 from superwitness.plugin.text import as_text
 from superwitness.plugin.web import View, Visit, page, panel
 from superwitness_evals.datasets.operations import list_datasets
@@ -13,7 +12,8 @@ from superwitness_evals.experiments.model import Plan, find_plan
 from superwitness_evals.experiments.starting import replay_on_models, start_experiment
 from superwitness_evals.experiments.variants import libraries
 from superwitness_evals.pages.experiments import results_of
-from superwitness_evals.scorers.catalogue import list_scorer_kinds, list_scorers
+from superwitness_evals.pages.forms import posted_json
+from superwitness_evals.scorers.operations import list_scorer_kinds, list_scorers
 from superwitness_providers.public import default_model
 
 _RUNS_REPLAYED = 20
@@ -83,10 +83,7 @@ def _models(visit: Visit) -> list[str]:
 
 
 def _variants(visit: Visit) -> list[dict[str, Any]]:
-    try:
-        tools = json.loads(visit.text("tools").strip() or "null")
-    except (ValueError, RecursionError) as error:
-        raise Refusal(400, "invalid_tools", f"tools: is not JSON: {error}") from None
+    tools = posted_json(visit, "tools")
     shared = {
         "tools": [tools] if isinstance(tools, dict) else tools,
         "tool_names": _texts(visit, "tool_names"),

@@ -7,14 +7,15 @@ from starlette.responses import Response
 
 from superwitness.plugin import Refusal
 from superwitness.plugin.web import View, Visit, page
-from superwitness_evals.scorers.catalogue import (
+from superwitness_evals.pages.forms import posted_json
+from superwitness_evals.scorers.operations import (
     KindShown,
     get_scorer,
     list_scorer_kinds,
     list_scorers,
     save_scorer,
+    try_scorer,
 )
-from superwitness_evals.scorers.scoring import try_scorer
 
 
 @page("GET /scorers")
@@ -73,10 +74,7 @@ def _posted_config(visit: Visit, kind: KindShown) -> dict[str, Any]:
         elif widget == "lines":
             config[name] = [line for line in text.splitlines() if line.strip()]
         elif widget == "json" and text:
-            try:
-                config[name] = json.loads(text)
-            except (ValueError, RecursionError) as error:
-                raise Refusal(400, f"invalid_config-{name}", f"{name}: is not JSON: {error}") from None
+            config[name] = posted_json(visit, f"config-{name}")
         elif text or name in kind.config_schema.get("required", ()):
             config[name] = text
     return config

@@ -1,6 +1,5 @@
 """Scorers and their versions, which never change."""
 
-import inspect
 import json
 import re
 from typing import Any
@@ -9,10 +8,10 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field, ValidationError
 
-from superwitness.plugin import Arguments, Context, Host, Refusal, operation
+from superwitness.plugin import Arguments, Host, Refusal
 from superwitness.plugin.judging import CreateRubric, Rubric, add_rubric, find_rubric, rubric_of
 from superwitness.plugin.text import format_time
-from superwitness_evals.access import NAME, Name, Version
+from superwitness_evals.access import NAME, Name
 from superwitness_evals.scorers.model import Config, ScorerKind
 from superwitness_evals.tables import scorers
 
@@ -20,6 +19,8 @@ SCALES: dict[str, dict[str, Any]] = {
     "pass_fail": {"kind": "decision", "options": ["pass", "fail"]},
     "score": {"kind": "score"},
 }
+BUILT_IN = "built-in"
+"""The author of the scorers that nobody had to save."""
 _REFERENCE = re.compile(rf"(?:scorer:)?({NAME})(?:@([1-9][0-9]{{0,8}}))?")
 
 
@@ -40,7 +41,7 @@ class Scorer(Struct):
         return f"{self.name}@{self.version}"
 
 
-def _scorer(row: sa.Row[Any]) -> Scorer:
+def scorer_of(row: sa.Row[Any]) -> Scorer:
     read = {"config": json.loads(row.config), "created_at": format_time(row.created_at)}
     return Scorer(**{**row._mapping, **read}, judge=f"scorer:{row.name}@{row.version}")
 
@@ -71,11 +72,11 @@ def read_config(kind: ScorerKind[Any], values: dict[str, Any]) -> Config:
     return config
 
 
-def _versions(name: str) -> sa.Select[Any]:
+def versions_of(name: str) -> sa.Select[Any]:
     return sa.select(scorers).where(scorers.c.name == name).order_by(scorers.c.version.desc())
 
 
-def _is_ready_made(kind: ScorerKind[Any]) -> bool:
+def is_ready_made(kind: ScorerKind[Any]) -> bool:
     return not any(field.is_required() for field in kind.config.model_fields.values())
 
 
@@ -83,15 +84,15 @@ def find_scorer(host: Host, reference: str) -> Scorer:
     """`name@version`, or `name` for the latest. A kind that needs no config is made a scorer on first use."""
     match = _REFERENCE.fullmatch(reference)
     if match:
-        query = _versions(match[1]).limit(1)
+        query = versions_of(match[1]).limit(1)
         with host.db.read() as connection:
             row = connection.execute(
                 query.where(scorers.c.version == int(match[2])) if match[2] else query
             ).first()
         if row:
-            return _scorer(row)
-        if not match[2] and (kind := scorer_kinds(host).get(match[1])) and _is_ready_made(kind):
-            return add_scorer(host, SaveScorer(name=kind.name, kind=kind.name), "built-in")
+            return scorer_of(row)
+        if not match[2] and (kind := scorer_kinds(host).get(match[1])) and is_ready_made(kind):
+            return add_scorer(host, SaveScorer(name=kind.name, kind=kind.name), BUILT_IN)
     raise Refusal(404, "scorer_not_found", f"there is no scorer {reference}; see superwitness scorer list")
 
 
@@ -134,7 +135,7 @@ def add_scorer(host: Host, new: SaveScorer, author: str) -> Scorer:
     kind = kind_named(host, new.kind)
     config = kind.pin(host, read_config(kind, new.config))
     with host.db.write("rubrics") as connection:
-        latest = connection.execute(_versions(new.name).limit(1)).first()
+        latest = connection.execute(versions_of(new.name).limit(1)).first()
         number = latest.version if latest else 0
         if new.base_version not in (None, number):
             raise Refusal(409, "stale_version", f"{new.name} is now at version {number}; look at it again")
@@ -151,106 +152,12 @@ def add_scorer(host: Host, new: SaveScorer, author: str) -> Scorer:
             "description": new.description,
         }
         if latest and all(latest._mapping[name] == value for name, value in row.items()):
-            return _scorer(latest)
+            return scorer_of(latest)
         insert = scorers.insert().values(**row, version=number + 1, created_by=author, created_at=host.now())
-        return _scorer(connection.execute(insert.returning(scorers)).one())
-
-
-@operation(
-    "POST /v1/scorers/{name}",
-    grant="admin",
-    max_body_bytes=256 * 1024,
-    command="scorer save NAME",
-    show=lambda scorer: f"{scorer['name']}@{scorer['version']} gives verdicts on {scorer['standard']}",
-)
-def save_scorer(context: Context, args: SaveScorer) -> Scorer:
-    """Make a scorer, or its next version. Saving what is already the latest version changes nothing."""
-    context.caller.require_project(None)
-    return add_scorer(context.host, args, context.caller.id)
-
-
-class Scorers(Struct):
-    scorers: list[Scorer]
-
-
-def _show_scorers(answer: dict[str, Any]) -> str:
-    lines = [f"{s['name']}@{s['version']}  {s['kind']}  {s['description']}" for s in answer["scorers"]]
-    return "\n".join(lines) or "No scorers yet. `superwitness scorer kinds` shows which need no set-up."
-
-
-@operation("GET /v1/scorers", grant="read", command="scorer list", show=_show_scorers)
-def list_scorers(context: Context) -> Scorers:
-    """List the scorers, each at its latest version."""
-    with context.host.db.read() as connection:
-        rows = connection.execute(sa.select(scorers).order_by(scorers.c.name, scorers.c.version))
-        return Scorers([_shown(context, row) for row in {row.name: row for row in rows}.values()])
-
-
-def _shown(context: Context, row: sa.Row[Any]) -> Scorer:
-    scorer = _scorer(row)
-    if "url" in scorer.config and not context.caller.holds("admin"):
-        scorer.config["url"] = bare_url(scorer.config["url"])
-    return scorer
+        return scorer_of(connection.execute(insert.returning(scorers)).one())
 
 
 def bare_url(url: str) -> str:
     """Only the host, since the rest of a webhook's address is often its secret."""
     scheme, _, rest = url.partition("://")
     return f"{scheme}://{re.split('[/?#]', rest)[0].rpartition('@')[2]}/…"
-
-
-class GetScorer(Arguments):
-    name: Name
-    version: Version | None = Field(None, description="By default, every version, the latest first.")
-
-
-@operation("GET /v1/scorers/{name}", grant="read", command="scorer show NAME")
-def get_scorer(context: Context, args: GetScorer) -> Scorers:
-    """Read a scorer's versions."""
-    query = _versions(args.name)
-    with context.host.db.read() as connection:
-        rows = connection.execute(
-            query.where(scorers.c.version == args.version) if args.version else query
-        ).all()
-    if not rows:
-        raise Refusal(404, "scorer_not_found", f"there is no such scorer or version of {args.name}")
-    return Scorers([_shown(context, row) for row in rows])
-
-
-class KindShown(Struct):
-    name: str
-    description: str
-    ready_made: bool
-    """Whether its name can be used as a scorer with no set-up."""
-    calls_model: bool
-    config_schema: dict[str, Any]
-
-
-class Kinds(Struct):
-    kinds: list[KindShown]
-
-
-def _show_kinds(answer: dict[str, Any]) -> str:
-    return "\n".join(
-        f"{kind['name']:12} {kind['description'].splitlines()[0]}\n{'':12} "
-        + ("Needs no set-up. " if kind["ready_made"] else "")
-        + f"Config: {', '.join(kind['config_schema']['properties']) or 'none'}."
-        for kind in answer["kinds"]
-    )
-
-
-@operation("GET /v1/scorer-kinds", grant="read", command="scorer kinds", show=_show_kinds)
-def list_scorer_kinds(context: Context) -> Kinds:
-    """List the kinds of scorer, with the JSON Schema of each one's config."""
-    return Kinds(
-        [
-            KindShown(
-                name,
-                inspect.getdoc(kind) or name,
-                _is_ready_made(kind),
-                kind.calls_model,
-                kind.config.model_json_schema(),
-            )
-            for name, kind in scorer_kinds(context.host).items()
-        ]
-    )

@@ -1,28 +1,30 @@
 """What a scorer looks at: a run, a session or an experiment's cell, in one shape."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+from urllib.parse import quote
 
 import sqlalchemy as sa
 from pydantic import Field
 
 from superwitness.plugin import Arguments, Host, Refusal, RunRef
 from superwitness.plugin.operations import RunArguments
-from superwitness.plugin.reading import Recording, RunReader, runs
+from superwitness.plugin.reading import Recording, RunReader, run_page, runs
 from superwitness.plugin.steps import Step, find_messages, parsed
 from superwitness.plugin.text import as_text
 from superwitness_evals.datasets.cases import Case, ToolCall
 
-Kind = Literal["run", "session"]
+SubjectKind = Literal["run", "session"]
 MAX_SESSION_RUNS = 1000
 
 
 class NamedSubject(Arguments):
     ref: str = Field(min_length=1, max_length=300, description="A run's ref, or a session's id.")
-    kind: Kind = "run"
+    kind: SubjectKind = "run"
 
 
 def plain_json(text: str) -> Any:
@@ -71,7 +73,7 @@ def _calls(steps: Sequence[Step]) -> list[tuple[str, ToolCall]]:
 
 @dataclass
 class Subject:
-    kind: Kind
+    kind: SubjectKind
     ref: str
     inputs: list[str]
     """What was asked in each turn."""
@@ -96,6 +98,11 @@ class Subject:
     def output(self) -> str:
         """The last turn's answer."""
         return self.outputs[-1] if self.outputs else ""
+
+    @property
+    def occasion(self) -> str:
+        """What tells one scoring of it from the next: a session that goes on is scored again."""
+        return str(len(self.inputs)) if self.kind == "session" else ""
 
     @property
     def steps(self) -> list[Step]:
@@ -163,17 +170,16 @@ def _whole_output(recording: Recording) -> str:
     return result if isinstance(value, dict) and not find_messages(value, "assistant") else recording.output
 
 
-def subject_of(kind: Kind, ref: str, recordings: Sequence[Recording]) -> Subject:
-    """For a caller that has read the telemetry already."""
+def _subject(kind: SubjectKind, ref: str, recordings: Sequence[Recording]) -> Subject:
     inputs, outputs = [one.input for one in recordings], [_whole_output(one) for one in recordings]
     return Subject(kind, ref, inputs, outputs, recordings[-1].error, read=lambda: list(recordings))
 
 
-def load_subject(host: Host, kind: Kind, ref: str) -> Subject:
+def load_subject(host: Host, kind: SubjectKind, ref: str) -> Subject:
     """A run, or a session with a turn for each of its runs. Raises `Refusal`."""
     if kind == "run":
         ref, recording = read_run(host, ref)
-        return subject_of(kind, ref, [recording])
+        return _subject(kind, ref, [recording])
     host.summaries.catch_up()
     query = sa.select(runs.c.ref).where(runs.c.session_id == ref, runs.c.merged_into.is_(None))
     with host.db.read() as connection:
@@ -182,4 +188,18 @@ def load_subject(host: Host, kind: Kind, ref: str) -> Subject:
         raise Refusal(404, "session_not_found", f"there is no session {ref}")
     if len(refs) > MAX_SESSION_RUNS:
         raise Refusal(422, "too_many_turns", f"the session has more than {MAX_SESSION_RUNS:,} runs")
-    return subject_of(kind, ref, [read_run(host, run)[1] for run in refs])
+    return _subject(kind, ref, [read_run(host, run)[1] for run in refs])
+
+
+@contextmanager
+def suppress_refusal() -> Iterator[None]:
+    """Passes over what is gone or unfit, such as an expired run. An outage still raises."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.status >= 500:
+            raise
+
+
+def subject_page(host: Host, kind: str, ref: str) -> str:
+    return f"/sessions/{quote(ref, safe='')}" if kind == "session" else run_page(host, ref)

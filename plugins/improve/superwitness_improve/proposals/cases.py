@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from superwitness.plugin import Context, Refusal
+from superwitness.plugin import Context
 from superwitness.plugin.text import short_hash
-from superwitness_evals.public import Case, case_from
+from superwitness_evals.public import Case, case_from, suppress_refusal
 from superwitness_improve.proposals.evidence import Seen
 from superwitness_improve.proposals.model import Example
 from superwitness_improve.registry.versions import Row
@@ -20,12 +20,9 @@ _MAX_CASE_BYTES = 500_000
 
 def case_of(context: Context, ref: str) -> Case | None:
     """`None` for a run that has expired, or whose question was not recorded."""
-    try:
+    with suppress_refusal():
         return case_from(context, "run", ref)
-    except Refusal as refusal:
-        if refusal.status >= 500:
-            raise
-        return None
+    return None
 
 
 def runnable(base: Row, case: Case) -> Case | None:

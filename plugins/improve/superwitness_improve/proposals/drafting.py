@@ -13,7 +13,7 @@ from superwitness.plugin.judging import IS_CURRENT, WITH_REASONS, verdicts
 from superwitness.plugin.reading import digest, names_of_run
 from superwitness.plugin.steps import said
 from superwitness.plugin.text import as_text, clip
-from superwitness_evals.public import DraftScorer, Prepared, fenced, load_subject
+from superwitness_evals.public import DraftScorer, Prepared, fenced, suppress_refusal
 from superwitness_improve.proposals.model import Change, Draft, Example, Stored, Theme, Unusable
 from superwitness_improve.proposals.tuning import FIELDS, find_judge, wording_of
 from superwitness_improve.registry.entries import MAX_CHARS, check_parameters
@@ -97,17 +97,13 @@ def _remarks(connection: sa.Connection, example: Example) -> list[str]:
 
 
 def _told(host: Host, example: Example) -> str | None:
-    try:
-        subject = load_subject(host, "session" if example.subject_kind == "session" else "run", example.ref)
-    except Refusal as refusal:
-        if refusal.status >= 500:
-            raise
-        return None
-    turns = subject.recordings[-5:]
-    with host.db.read() as connection:
-        remarks = _remarks(connection, example)
-    steps = [digest(turn, max_tokens=_TOKENS_AN_EXAMPLE // len(turns)).text for turn in turns]
-    return "\n".join([*steps, *remarks])
+    with suppress_refusal():
+        turns = example.subject(host).recordings[-5:]
+        with host.db.read() as connection:
+            remarks = _remarks(connection, example)
+        steps = [digest(turn, max_tokens=_TOKENS_AN_EXAMPLE // len(turns)).text for turn in turns]
+        return "\n".join([*steps, *remarks])
+    return None
 
 
 def _text_of(host: Host, proposal: Stored, current: str, reply: Any) -> str:

@@ -12,7 +12,7 @@ from superwitness.plugin.judging import IS_CURRENT, verdicts
 from superwitness.plugin.quality import JUDGED_REF, scale_of, worth
 from superwitness.plugin.reading import run_aliases, runs
 from superwitness_improve.registry.traffic import called
-from superwitness_improve.registry.usage import NAMED, has_facet, hashes_of_prompt, sets_by_hash
+from superwitness_improve.registry.usage import IS_LIVE, NAMED, has_facet, hashes_of_prompt, sets_by_hash
 from superwitness_improve.registry.versions import Row, is_of
 from superwitness_improve.tables import versions
 
@@ -139,16 +139,17 @@ def recent_runs(host: Host, base: Row, since: datetime) -> list[Seen]:
             .limit(MAX_RUNS)
         )
         facts = failed.label("failed"), (called(base.name) if is_tool else sa.true()).label("matters")
-        rows = connection.execute(chosen.add_columns(runs.c.origin, runs.c.first_seen_at, *facts)).all()
+        rows = connection.execute(
+            chosen.add_columns(IS_LIVE.label("is_live"), runs.c.first_seen_at, *facts)
+        ).all()
         ratings = _ratings(connection, chosen)
     fault = "a call failed" if is_tool else "the run failed"
     found = []
     for row in rows:
-        is_live = row.origin in ("production", "import")
         seen = Seen(
             row.ref,
             keys_of(row),
-            is_live,
+            bool(row.is_live),
             fault if row.failed else None,
             ratings.get(row.ref),
             row.first_seen_at,

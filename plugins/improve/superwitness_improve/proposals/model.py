@@ -8,14 +8,13 @@ from msgspec import Struct
 
 from superwitness.plugin import Context, Host, Refusal, SuperWitnessError
 from superwitness.plugin.access import Principal
+from superwitness_evals.public import Subject, load_subject
 from superwitness_improve.tables import examples, proposals
 
 Target = Literal["prompt", "tool", "judge"]
 Status = Literal["drafting", "validating", "pending", "worse", "failed", "published", "dismissed"]
 WORKING: tuple[Status, ...] = ("drafting", "validating")
 OPEN: tuple[Status, ...] = (*WORKING, "pending")
-BUILT_IN = "built-in"
-"""The author of the scorers that are made for validation."""
 JOB = "improve.proposal"
 LEAST_CASES = 6
 """With fewer, not even winning every case could be told from chance."""
@@ -48,6 +47,9 @@ class Example(Struct):
     is_quoted: bool = False
     """Whether the draft repeats some of its words."""
     number: int = 0
+
+    def subject(self, host: Host) -> Subject:
+        return load_subject(host, "session" if self.subject_kind == "session" else "run", self.ref)
 
 
 class Plan(Struct, kw_only=True):

@@ -13,11 +13,19 @@ from superwitness.plugin import Arguments, Context, Host, Refusal
 from superwitness.plugin.judging import SUCCESS
 from superwitness.plugin.operations import Time
 from superwitness.plugin.outbound import Outbound
-from superwitness_evals.public import Case, SaveScorer, add_scorer, find_scorer, load_cases, require_dataset
+from superwitness_evals.public import (
+    BUILT_IN,
+    Case,
+    SaveScorer,
+    add_scorer,
+    find_scorer,
+    load_cases,
+    require_dataset,
+)
 from superwitness_evals.public import Name as DatasetName
 from superwitness_improve.proposals.cases import Splitter
 from superwitness_improve.proposals.evidence import Seen, recent_runs
-from superwitness_improve.proposals.model import BUILT_IN, JOB, LEAST_CASES, WORKING, Example, Plan, Target
+from superwitness_improve.proposals.model import JOB, LEAST_CASES, WORKING, Example, Plan, Target
 from superwitness_improve.proposals.tuning import find_judge, plan_tuning
 from superwitness_improve.registry.traffic import WINDOW
 from superwitness_improve.registry.versions import Name, Row, find_version, is_of, lock_of

@@ -3,7 +3,6 @@
 import json
 import time
 from typing import Any
-from urllib.parse import quote
 
 import sqlalchemy as sa
 from msgspec import Struct, structs
@@ -12,11 +11,11 @@ from pydantic import Field
 from superwitness.plugin import Arguments, Context, Host, operation
 from superwitness.plugin.commands import more
 from superwitness.plugin.configurations import unified_diff
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, paged
 from superwitness.plugin.quality import Comparison, compare_configurations
-from superwitness.plugin.reading import run_page, runs
+from superwitness.plugin.reading import runs
 from superwitness.plugin.text import format_optional, format_time
-from superwitness_evals.public import find_scorer
+from superwitness_evals.public import find_scorer, subject_page
 from superwitness_improve.proposals.drafting import base_text
 from superwitness_improve.proposals.model import (
     OPEN,
@@ -29,7 +28,6 @@ from superwitness_improve.proposals.model import (
     find_proposal,
 )
 from superwitness_improve.proposals.trials import comparison_of
-from superwitness_improve.registry.history import MAX_LISTED
 from superwitness_improve.registry.usage import usage_of
 from superwitness_improve.registry.versions import Name, find_version
 from superwitness_improve.tables import proposals
@@ -107,15 +105,15 @@ def _show_list(answer: dict[str, Any]) -> str:
 @operation("GET /v1/proposals", grant="read", command="proposal list", show=_show_list)
 def list_proposals(context: Context, args: ListProposals) -> Proposals:
     """List proposals for better prompts, tools and judges, the newest first. By default, the inbox."""
-    host, offset, limit = context.host, read_offset(args.cursor), min(args.limit, MAX_LISTED)
+    host = context.host
     same = [proposals.c[name] == value for name in ("kind", "name") if (value := getattr(args, name))]
     query = sa.select(proposals).where(*same, proposals.c.status.in_(args.status))
-    query = query.order_by(proposals.c.created_at.desc(), proposals.c.id).offset(offset).limit(limit + 1)
+    query = query.order_by(proposals.c.created_at.desc(), proposals.c.id)
     counted = sa.select(proposals.c.status, sa.func.count()).where(*same).group_by(proposals.c.status)
     with host.db.read() as connection:
-        rows, counts = connection.execute(query).all(), dict(connection.execute(counted).all())
-    listed = [summary_of(host, Stored(row)) for row in rows[:limit]]
-    return Proposals(listed, offset_cursor(offset + limit) if rows[limit:] else None, counts)
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
+        counts = dict(connection.execute(counted).all())
+    return Proposals([summary_of(host, Stored(row)) for row in rows], cursor, counts)
 
 
 class Evidence(Struct):
@@ -157,17 +155,17 @@ def _evidence(host: Host, proposal: Stored) -> list[Evidence]:
     query = sa.select(runs.c.ref, runs.c.title).where(runs.c.ref.in_([one.ref for one in shown]))
     with host.db.read() as connection:
         titles = dict(connection.execute(query).all())
-    pages = [
-        run_page(host, one.ref) if one.subject_kind == "run" else _session_page(one.ref) for one in shown
-    ]
     return [
-        Evidence(one.number, one.ref, titles.get(one.ref), page, one.why, one.is_quoted)
-        for one, page in zip(shown, pages, strict=True)
+        Evidence(
+            number=one.number,
+            ref=one.ref,
+            title=titles.get(one.ref),
+            page=subject_page(host, one.subject_kind, one.ref),
+            why=one.why,
+            is_quoted=one.is_quoted,
+        )
+        for one in shown
     ]
-
-
-def _session_page(id: str) -> str:
-    return f"/sessions/{quote(id, safe='')}"
 
 
 def _live(context: Context, proposal: Stored) -> Comparison | None:
@@ -228,7 +226,7 @@ def get_proposal(context: Context, args: GetProposal) -> Detail:
         dataset=plan.asked["dataset"],
         standard=plan.standard,
         basis=plan.basis,
-        notes=plan.notes + [warning] * bool(quoted),
+        notes=[*plan.notes, warning] if quoted else plan.notes,
         comparison=comparison_of(context, row.experiment, found.scorer) if found and found.scorer else None,
         live=_live(context, proposal),
     )

@@ -12,9 +12,9 @@ from superwitness.plugin import Context, Host, Job, Refusal, operation
 from superwitness.plugin.judging import verdict_outbox
 from superwitness.plugin.reading import runs
 from superwitness.plugin.text import format_optional
-from superwitness_evals.public import list_scorers
+from superwitness_evals.public import BUILT_IN, list_scorers
 from superwitness_improve.proposals.evidence import bad_share, recent_runs
-from superwitness_improve.proposals.model import BUILT_IN, OPEN, WORKING, Stored, own_context
+from superwitness_improve.proposals.model import OPEN, WORKING, Stored, own_context
 from superwitness_improve.proposals.planning import Propose, queue_proposal
 from superwitness_improve.proposals.running import CAP_WAIT, CARRY_ON
 from superwitness_improve.proposals.tuning import calibration_of, find_judge

@@ -6,6 +6,7 @@ from typing import Any
 from superwitness.plugin import Context, Host, SuperWitnessError
 from superwitness.plugin.quality import Comparison, compare_configurations
 from superwitness_evals.public import (
+    BUILT_IN,
     Case,
     Results,
     SaveScorer,
@@ -19,7 +20,7 @@ from superwitness_evals.public import (
 )
 from superwitness_improve.proposals.cases import case_of, runnable
 from superwitness_improve.proposals.evidence import FACET
-from superwitness_improve.proposals.model import BUILT_IN, LEAST_CASES, Stored, Unusable, Validation
+from superwitness_improve.proposals.model import LEAST_CASES, Stored, Unusable, Validation
 from superwitness_improve.proposals.tool_calls import ToolCalls, yardstick
 from superwitness_improve.proposals.tuning import MOST_ERRORS
 from superwitness_improve.registry.library import RegistryLibrary

@@ -23,7 +23,6 @@ from superwitness_evals.public import (
     Subject,
     find_plan,
     find_scorer,
-    load_subject,
 )
 from superwitness_improve.proposals.evidence import LOW
 from superwitness_improve.proposals.model import LEAST_CASES, Example, Plan, Stored, Validation
@@ -118,7 +117,7 @@ def plan_tuning(
 
 def subject_for(host: Host, example: Example) -> Subject:
     """All of it, as the judge had it; for an experiment's run, with its case."""
-    subject = load_subject(host, "session" if example.subject_kind == "session" else "run", example.ref)
+    subject = example.subject(host)
     recording = subject.recordings[0]
     if str(experiment := recording.facets.get("config.experiment")).startswith("exp_"):
         subject.case = next(iter(find_plan(host, str(experiment)).cases(host, [recording.case])), None)
@@ -172,7 +171,7 @@ def rejudge(host: Host, proposal: Stored, text: str) -> Validation | None:
         raise SuperWitnessError(
             f"only {len(judged)} of {len(tested)} runs could be judged: {errors[0].error}"
         )
-    return _outcome(judged, len(tested))
+    return _outcome(judged, len(tested) - len(judged))
 
 
 def _kappa(judged: Sequence[Example], side: str) -> float | None:
@@ -181,7 +180,7 @@ def _kappa(judged: Sequence[Example], side: str) -> float | None:
     return cohen_kappa([[counts[truth, said] for said in labels] for truth in labels])
 
 
-def _outcome(judged: Sequence[Example], planned: int) -> Validation:
+def _outcome(judged: Sequence[Example], left_out: int) -> Validation:
     units = defaultdict(list)
     for one in judged:
         units[one.unit].append((one.before == one.reference, one.after == one.reference))
@@ -204,6 +203,5 @@ def _outcome(judged: Sequence[Example], planned: int) -> Validation:
         broken=sum(new < old for old, new in zip(before, after, strict=True)),
         kappa_before=_kappa(judged, "before"),
         kappa_after=_kappa(judged, "after"),
-        notes=[f"A judge failed on {planned - len(judged)} more, which are left out."]
-        * (planned > len(judged)),
+        notes=[f"A judge failed on {left_out} more, which are left out."] if left_out else [],
     )

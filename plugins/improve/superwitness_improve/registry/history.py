@@ -10,7 +10,7 @@ from pydantic import Field
 from superwitness.plugin import Arguments, Context, operation
 from superwitness.plugin.commands import more
 from superwitness.plugin.configurations import unified_diff
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, paged
 from superwitness.plugin.text import format_time
 from superwitness_evals.public import Version
 from superwitness_improve.access import may_draft
@@ -33,7 +33,6 @@ from superwitness_improve.registry.versions import (
 )
 from superwitness_improve.tables import moves, versions
 
-MAX_LISTED = 200
 MOVES_SHOWN = 50
 
 
@@ -71,20 +70,19 @@ def _show_entries(answer: dict[str, Any]) -> str:
 @operation("GET /v1/registry", grant="read", command="registry list", show=_show_entries)
 def list_registry(context: Context, args: ListRegistry) -> Entries:
     """List the registered prompts and tools, with the version that each label points at."""
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_LISTED)
     key = versions.c.kind, versions.c.name
     query = sa.select(*key, sa.func.max(versions.c.version), sa.func.max(versions.c.created_at))
     query = (query.where(versions.c.kind == args.kind) if args.kind else query).group_by(*key).order_by(*key)
     labels: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     with context.host.db.read() as connection:
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
         for move in connection.execute(current_labels(moves.c.name.in_([row.name for row in rows]))):
             labels[move.kind, move.name][move.label] = move.version
     entries = [
         Entry(kind, name, latest, labels[kind, name], format_time(at), f"/{kind}s/{name}")
-        for kind, name, latest, at in rows[:limit]
+        for kind, name, latest, at in rows
     ]
-    return Entries(entries, offset_cursor(offset + limit) if rows[limit:] else None)
+    return Entries(entries, cursor)
 
 
 class Named(Arguments):
@@ -142,7 +140,6 @@ def _show_history(answer: dict[str, Any]) -> str:
 )
 def list_registry_versions(context: Context, args: ListVersions) -> History:
     """List a prompt's or tool's versions, the newest first, with the runs that used each."""
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_LISTED)
     query = (
         sa.select(versions).where(is_of(versions, args.kind, args.name)).order_by(versions.c.version.desc())
     )
@@ -152,16 +149,16 @@ def list_registry_versions(context: Context, args: ListVersions) -> History:
         labels = labels_of(connection, args.kind, args.name)
         last = connection.execute(current_labels(is_of(moves, args.kind, args.name)))
         moved_before = [move.label for move in last if move.back_to]
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
         listed = [
             UsedVersion(**head_fields(row, labels), selector=used.selector, runs=used.runs)
-            for row, used in zip(rows, usage_of(connection, rows[:limit]), strict=False)
+            for row, used in zip(rows, usage_of(connection, rows), strict=True)
         ]
         log = [
             Move(row.label, row.version, row.how, row.moved_by, format_time(row.moved_at))
             for row in connection.execute(moved.limit(MOVES_SHOWN))
         ]
-    return History(labels, moved_before, listed, offset_cursor(offset + limit) if rows[limit:] else None, log)
+    return History(labels, moved_before, listed, cursor, log)
 
 
 class DiffVersions(Named):

@@ -11,13 +11,12 @@ from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Host, Refusal, operation
 from superwitness.plugin.commands import more
-from superwitness.plugin.operations import Cursor, Limit, Time, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, Time, paged
 from superwitness.plugin.reading import run_usage, runs
 from superwitness.plugin.text import as_text, format_time
-from superwitness_evals.public import load_subject
+from superwitness_evals.public import load_subject, suppress_refusal
 from superwitness_improve.access import may_draft
 from superwitness_improve.registry.entries import Tool, check_parameters, save_tool, show_saved
-from superwitness_improve.registry.history import MAX_LISTED
 from superwitness_improve.registry.usage import IS_LIVE, offers_of, runs_by_facet
 from superwitness_improve.registry.versions import NAME, Name
 from superwitness_improve.tables import versions
@@ -60,7 +59,7 @@ def _show(answer: dict[str, Any]) -> str:
 @operation("GET /v1/unregistered-tools", grant="read", command="tool unregistered", show=_show)
 def list_unregistered_tools(context: Context, args: ListUnregistered) -> SeenTools:
     """List the tools that runs called and that are not registered, those with most failed calls first."""
-    host, offset, limit = context.host, read_offset(args.cursor), min(args.limit, MAX_LISTED)
+    host = context.host
     calls, failed = sa.func.sum(_line.calls), sa.func.sum(_line.failed_calls)
     query = (
         sa.select(_line.name, calls, failed, sa.func.count(runs.c.id.distinct()), sa.func.max(runs.c.sort_at))
@@ -71,12 +70,12 @@ def list_unregistered_tools(context: Context, args: ListUnregistered) -> SeenToo
         .order_by(failed.desc(), calls.desc(), _line.name)
     )
     with host.db.read() as connection:
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
     tools = [
         SeenTool(name, int(made), int(bad), count, format_time(at), bool(re.fullmatch(NAME, name)))
-        for name, made, bad, count, at in rows[:limit]
+        for name, made, bad, count, at in rows
     ]
-    return SeenTools(tools, offset_cursor(offset + limit) if rows[limit:] else None)
+    return SeenTools(tools, cursor)
 
 
 class DraftTool(Arguments):
@@ -115,16 +114,11 @@ def _from_calls(host: Host, name: str, max_runs: int) -> ToolDraft:
     builders = {failed: SchemaBuilder(schema_uri=None) for failed in (False, True)}
     counts = dict.fromkeys(builders, 0)
     for ref in refs[:max_runs]:
-        try:
-            calls = load_subject(host, "run", ref).calls
-        except Refusal as refusal:
-            if refusal.status >= 500:
-                raise
-            continue
-        for call in calls:
-            if call.name == name and isinstance(call.arguments, dict):
-                builders[call.failed].add_object(call.arguments)
-                counts[call.failed] += 1
+        with suppress_refusal():
+            for call in load_subject(host, "run", ref).calls:
+                if call.name == name and isinstance(call.arguments, dict):
+                    builders[call.failed].add_object(call.arguments)
+                    counts[call.failed] += 1
     # A call may have failed because of its arguments, so those that failed count only if all did.
     failed = not counts[False]
     if not counts[failed]:

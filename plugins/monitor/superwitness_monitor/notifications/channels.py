@@ -8,18 +8,15 @@ from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Refusal, operation
 from superwitness.plugin.access import require_administrator
-from superwitness.plugin.commands import table
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, paged
 from superwitness.plugin.outbound import Outbound
 from superwitness.plugin.text import format_optional, format_time
 from superwitness_evals.public import Name, bare_url
-from superwitness_monitor.fields import Deleted, Period
+from superwitness_monitor.fields import Deleted, Period, show_list
 from superwitness_monitor.notifications.delivering import DELIVER, new_delivery, send
 from superwitness_monitor.signals.model import Severity
 from superwitness_monitor.tables import MONITOR_LOCK, channels, deliveries, signals
 from superwitness_providers.public import seal
-
-MAX_PAGE = 200
 
 
 class Channel(Struct):
@@ -88,9 +85,7 @@ class Channels(Struct):
     channels: list[Channel]
 
 
-def _show_channels(answer: dict[str, Any]) -> Any:
-    rows = [list(channel.values()) for channel in answer["channels"]]
-    return table([name.title() for name in Channel.__struct_fields__], rows) if rows else "No channels."
+_show_channels = show_list("channels", "name url format severity scope agent throttle", "No channels.")
 
 
 @operation("GET /v1/channels", grant="admin", command="channel list", show=_show_channels)
@@ -181,24 +176,18 @@ class Deliveries(Struct):
     next_cursor: str | None
 
 
-def _show_log(answer: dict[str, Any]) -> Any:
-    fields = ("id", "channel", "type", "status", "attempts", "title", "error")
-    rows = [[delivery[name] for name in fields] for delivery in answer["deliveries"]]
-    return table([name.title() for name in fields], rows, whole=["Id"]) if rows else "Nothing has been sent."
+_show_log = show_list("deliveries", "id channel type status attempts title error", "Nothing has been sent.")
 
 
 @operation("GET /v1/deliveries", grant="admin", command="channel log", show=_show_log)
 def list_deliveries(context: Context, args: ListDeliveries) -> Deliveries:
     """List the notifications of the last 30 days, the newest first, with what became of each."""
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_PAGE)
     equal = args.model_dump(include={"channel", "signal_id", "status"}, exclude_none=True)
     query = _LOG.where(*(deliveries.c[name] == value for name, value in equal.items()))
-    query = query.order_by(deliveries.c.created_at.desc(), deliveries.c.id).offset(offset).limit(limit + 1)
+    query = query.order_by(deliveries.c.created_at.desc(), deliveries.c.id)
     with context.host.db.read() as connection:
-        rows = connection.execute(query).all()
-    return Deliveries(
-        [_delivery(row) for row in rows[:limit]], offset_cursor(offset + limit) if rows[limit:] else None
-    )
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
+    return Deliveries([_delivery(row) for row in rows], cursor)
 
 
 class NamedDelivery(Arguments):

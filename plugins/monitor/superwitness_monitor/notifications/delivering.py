@@ -8,13 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from superwitness.plugin import Host, Job, Refusal
-from superwitness.plugin.outbound import CallFailed, Outbound
+from superwitness.plugin.outbound import CallFailed
 from superwitness.plugin.store import batched
-from superwitness.plugin.text import format_time, parse_duration, write_json
+from superwitness.plugin.text import format_time, parse_duration
 from superwitness_monitor.notifications.messages import message
-from superwitness_monitor.signals.model import SEVERITIES, at_least, signal_of
+from superwitness_monitor.signals.model import RANK, at_least, signal_of
 from superwitness_monitor.tables import channels, deliveries, signals
-from superwitness_providers.public import asked_wait_s, signature_headers, unseal
+from superwitness_providers.public import asked_wait_s, post_signed, unseal
 
 TIMEOUT_S = 10
 MAX_ATTEMPTS = 12
@@ -66,10 +66,9 @@ def send(host: Host, channel: sa.Row[Any], delivery: Mapping[Any, Any]) -> tuple
     if delivery["signal_id"] and row is None:
         return "the signal no longer exists", 0
     at = format_time(delivery["created_at"])
-    body = write_json(message(host, channel.format, delivery["type"], at, signal_of(row) if row else None))
+    body = message(host, channel.format, delivery["type"], at, signal_of(row) if row else None)
     try:
-        headers = signature_headers(host, url, body, delivery["id"])
-        answer = host.shared(Outbound).post(url, body, headers, timeout_s=TIMEOUT_S)
+        answer = post_signed(host, url, body, TIMEOUT_S, message_id=delivery["id"])
     except (CallFailed, Refusal) as failure:
         return str(failure), 0
     if 200 <= answer.status < 300:
@@ -90,9 +89,8 @@ def _next(host: Host, connection: sa.Connection, name: str) -> sa.Row[Any] | tim
     if (due := max(first_due, oldest + _MINUTE if oldest else now)) > now:
         wait: timedelta = due - now
         return wait
-    rank = sa.case({name: rank for rank, name in enumerate(SEVERITIES)}, value=signals.c.severity, else_=0)
     query = sa.select(deliveries).outerjoin(signals, signals.c.id == deliveries.c.signal_id)
-    query = query.where(own, _PENDING, deliveries.c.due_at <= now).order_by(rank.desc(), deliveries.c.due_at)
+    query = query.where(own, _PENDING, deliveries.c.due_at <= now).order_by(RANK.desc(), deliveries.c.due_at)
     return connection.execute(query.limit(1)).first()
 
 

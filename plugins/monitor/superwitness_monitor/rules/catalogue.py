@@ -9,12 +9,11 @@ from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Host, Refusal, operation
 from superwitness.plugin.access import require_administrator
-from superwitness.plugin.commands import table
 from superwitness.plugin.operations import Time
 from superwitness.plugin.store import batched
 from superwitness.plugin.text import format_optional, format_time
 from superwitness_evals.public import Name, find_scorer
-from superwitness_monitor.fields import Deleted
+from superwitness_monitor.fields import Deleted, show_list
 from superwitness_monitor.rules.model import Definition
 from superwitness_monitor.rules.queueing import queue_backfill
 from superwitness_monitor.rules.sweeping import QUEUED, SWEEP
@@ -148,14 +147,11 @@ class Rules(Struct):
     rules: list[Rule]
 
 
-def _show_all(answer: dict[str, Any]) -> Any:
-    fields = ("name", "scorer", "on", "sample", "enabled", "scored", "low", "errors", "waiting", "held")
-    rows = [[rule[name] for name in fields] for rule in answer["rules"]]
-    return (
-        table([name.title() for name in fields], rows)
-        if rows
-        else "No rules. Try: superwitness rule save leaks secrets"
-    )
+_show_all = show_list(
+    "rules",
+    "name scorer on sample enabled scored low errors waiting held",
+    "No rules. Try: superwitness rule save leaks secrets",
+)
 
 
 @operation("GET /v1/rules", grant="read", command="rule list", show=_show_all)

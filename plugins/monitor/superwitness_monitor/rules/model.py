@@ -1,7 +1,7 @@
 """What a rule is, and which runs it takes."""
 
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import Field
@@ -11,8 +11,9 @@ from superwitness.plugin.configurations import Selector
 from superwitness.plugin.operations import RunFilter
 from superwitness.plugin.reading import FINISHED, Origin, runs
 from superwitness.plugin.text import parse_duration, short_hash
+from superwitness_evals.public import SubjectKind
 from superwitness_monitor.fields import Period
-from superwitness_monitor.signals.model import Severity
+from superwitness_monitor.signals.model import WATCHED_ORIGINS, Severity
 from superwitness_monitor.tables import exemptions
 
 _USUAL_WAIT = {"run": "5s", "session": "2m"}
@@ -20,13 +21,13 @@ _USUAL_WAIT = {"run": "5s", "session": "2m"}
 
 class Definition(Arguments):
     scorer: str = Field(max_length=100, description="`name` for its latest version, or `name@version`.")
-    on: Literal["run", "session"] = Field("run", description="Score each run, or each session as a whole.")
+    on: SubjectKind = Field("run", description="Score each run, or each session as a whole.")
     scope: str | None = Field(None, max_length=200, description="Only runs of this project.")
     config: Selector | None = Field(
         None, description="Only runs with these facets: `agent=support,version=2`."
     )
     origin: list[Origin] = Field(
-        ["production", "import"], min_length=1, max_length=4, description="Where the runs came from."
+        WATCHED_ORIGINS, min_length=1, max_length=4, description="Where the runs came from."
     )
     sample: float = Field(1, gt=0, le=1, description="The share to score, such as 0.1.")
     below: float = Field(0.5, ge=0, le=1, description="A score under this raises a signal; 0 is never.")

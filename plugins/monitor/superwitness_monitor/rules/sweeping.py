@@ -50,16 +50,15 @@ class Attempt(NamedTuple):
     task: sa.Row[Any]
     scored: Scored
     subject: Subject | None = None
-    occasion: str = ""
     not_before: datetime | None = None
 
     @property
     def ref(self) -> str:
         return self.subject.ref if self.subject else str(self.task.ref)
 
-
-def occasion_of(subject: Subject) -> str:
-    return str(len(subject.inputs)) if subject.kind == "session" else ""
+    @property
+    def occasion(self) -> str:
+        return self.subject.occasion if self.subject else ""
 
 
 def subject_or_error(host: Host, rule: Definition, ref: str) -> Subject | Scored:
@@ -132,17 +131,16 @@ class Sweep:
         subject = subject_or_error(host, self._rule, task.ref)
         if isinstance(subject, Scored):
             return Attempt(task, subject)
-        occasion = occasion_of(subject)
         # A reply that came just before a crash is then found in the cache, and not bought twice.
-        subject.sample = f"rule {subject.ref} {occasion} {task.attempts} {task.due_at}"
-        earlier = self._calls_out and stored_score(host, self._scorer, subject, occasion)
+        subject.sample = f"rule {subject.ref} {subject.occasion} {task.attempts} {task.due_at}"
+        earlier = self._calls_out and stored_score(host, self._scorer, subject)
         scored = earlier or self._prepared(subject)
         if scored.error_code == _CAPPED:
             self.held = scored.error
             return None
         if scored.error and task.attempts < len(RETRY_AFTER) and self._calls_out:
-            return Attempt(task, scored, subject, occasion, host.now() + RETRY_AFTER[task.attempts])
-        return Attempt(task, scored, subject, occasion)
+            return Attempt(task, scored, subject, host.now() + RETRY_AFTER[task.attempts])
+        return Attempt(task, scored, subject)
 
     def _state(self, scored: Scored) -> str:
         if scored.error:
@@ -187,12 +185,10 @@ class Sweep:
                 changes["attempts"] = task.attempts + bool(scored.error)
                 finished.append(changes | {"name": self._name, "task": task.ref, "was_due": task.due_at})
                 if state in ("low", "error"):
-                    bad.append((attempt.ref, attempt))
+                    bad.append(attempt)
             connection.execute(_FINISH, finished)
-            behind = runs_behind(connection, self._rule.on, [ref for ref, _ in bad]) if bad else {}
-            raise_signals(
-                host, connection, [self._sighting(ref, attempt, behind.get(ref)) for ref, attempt in bad]
-            )
+            behind = runs_behind(connection, self._rule.on, [each.ref for each in bad]) if bad else {}
+            raise_signals(host, connection, [self._sighting(each, behind.get(each.ref)) for each in bad])
         host.jobs.wake()
 
     def _title(self, attempt: Attempt, run: sa.Row[Any] | None) -> str:
@@ -208,30 +204,29 @@ class Sweep:
             f" that cite the tool {tool[:80]}" if tool else worst_finding(run)
         )
 
-    def _sighting(self, ref: str, attempt: Attempt, run: sa.Row[Any] | None) -> Sighting:
+    def _sighting(self, attempt: Attempt, run: sa.Row[Any] | None) -> Sighting:
         scored, kind, now = attempt.scored, self._prepared.kind, self._host.now()
         severity: Severity = self._rule.severity or (kind.severity if isinstance(kind, Check) else "medium")
         cause = Cause(
             "scorer_error" if scored.error else "low_score",
             self._title(attempt, run),
-            run.scope_id if run else None,
-            agent_of(run) if run else None,
-            self._name,
-            "medium" if scored.error else severity,
+            scope=run.scope_id if run else None,
+            agent=agent_of(run) if run else None,
+            rule=self._name,
+            severity="medium" if scored.error else severity,
         )
         is_live = attempt.task.state == "waiting"
         at = now if run is None else happened_at(run, now) if is_live else min(run.ended_at or now, now)
-        step = next(iter(scored.steps), None)
         return Sighting(
             cause,
             at,
-            ref,
-            scored.verdict or "",
-            self._rule.on,
-            run.id if run else None,
-            step,
-            scored.score,
-            is_live and now - at < NEWS_FOR,
+            ref=attempt.ref,
+            occasion=scored.verdict or "",
+            subject_kind=self._rule.on,
+            run_id=run.id if run else None,
+            step=next(iter(scored.steps), None),
+            score=scored.score,
+            is_news=is_live and now - at < NEWS_FOR,
         )
 
 

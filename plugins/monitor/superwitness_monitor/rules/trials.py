@@ -23,11 +23,11 @@ from superwitness_evals.public import (
     Subject,
     find_scorer,
     read_evidence,
+    subject_page,
 )
 from superwitness_monitor.rules.model import Definition
 from superwitness_monitor.rules.sweeping import AT_ONCE, subject_or_error
 from superwitness_monitor.scorers.patterns import questions_of
-from superwitness_monitor.signals.reading import subject_page
 from superwitness_providers.public import estimate_usd
 
 _MEASURED = 20
@@ -113,7 +113,7 @@ class TryRule(EstimateRule):
 
 class Tried(Struct):
     ref: str
-    page: str | None
+    page: str
     score: float | None
     low: bool
     reason: str

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from superwitness.plugin import Host
 from superwitness_evals.public import (
+    SCALES,
     Config,
     JudgeConfig,
     Place,
@@ -22,7 +23,6 @@ from superwitness_evals.public import (
 )
 from superwitness_providers.public import model_name
 
-_PASS_FAIL = {"kind": "decision", "options": ["pass", "fail"]}
 _PLACES = {"output": "the agent's answer", "input": "what the user said", "steps": "the whole run"}
 
 
@@ -92,7 +92,7 @@ def _test(scoring: Scoring[PatternConfig], condition: Condition) -> tuple[bool, 
             **({"phrases": [condition.phrase]} if condition.phrase else {"pattern": condition.regex}),
         }
     kind = scorer_kinds(scoring.host)[name]
-    rubric = structs.replace(scoring.rubric, scale=_PASS_FAIL, recognised_scale=_PASS_FAIL)
+    rubric = structs.replace(scoring.rubric, scale=SCALES["pass_fail"], recognised_scale=SCALES["pass_fail"])
     asked: Scoring[Any] = replace(scoring, config=kind.config.model_validate(config), rubric=rubric)
     score = kind.score(asked) or Score(False)
     return (score.value in (True, "pass")) != condition.negate, score.steps

@@ -7,9 +7,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from superwitness.plugin import Refusal
+from superwitness.plugin.reading import Origin
 from superwitness.plugin.text import format_time, short_hash, write_json
 from superwitness_monitor.tables import signals
 
+WATCHED_ORIGINS: list[Origin] = ["production", "import"]
 Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Status = Literal["open", "acknowledged", "resolved", "muted"]
@@ -26,6 +28,9 @@ Kind = Literal[
     "gate",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+RANK = sa.case({name: rank for rank, name in enumerate(SEVERITIES)}, value=signals.c.severity, else_=0)
 
 
 def at_least(severity: str) -> tuple[Severity, ...]:

@@ -1,21 +1,22 @@
 """Lists signals, and shows one with its examples and history."""
 
 from typing import Any
-from urllib.parse import quote
 
 import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Host, operation
-from superwitness.plugin.commands import table
+from superwitness.plugin.commands import more, table
 from superwitness.plugin.judging import WITH_REASONS, verdicts
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
-from superwitness.plugin.reading import current_ref, run_page, runs
+from superwitness.plugin.operations import Cursor, Limit, paged
+from superwitness.plugin.reading import current_ref, runs
 from superwitness.plugin.text import clip, format_time
+from superwitness_evals.public import subject_page
+from superwitness_monitor.fields import show_list
 from superwitness_monitor.sifting import catch_up
 from superwitness_monitor.signals.model import (
-    SEVERITIES,
+    RANK,
     STATUSES,
     Kind,
     Severity,
@@ -29,9 +30,7 @@ from superwitness_monitor.signals.sightings import NEWS_FOR
 from superwitness_monitor.signals.wording import without_secrets
 from superwitness_monitor.tables import events, examples, signals
 
-MAX_PAGE = 200
 MAX_EVENTS = 200
-_RANK = sa.case({name: rank for rank, name in enumerate(SEVERITIES)}, value=signals.c.severity)
 
 
 class ListSignals(Arguments):
@@ -53,10 +52,7 @@ class Signals(Struct):
     next_cursor: str | None
 
 
-def _show_all(answer: dict[str, Any]) -> Any:
-    fields = ("id", "severity", "status", "count", "agent", "title")
-    rows = [[signal[name] for name in fields] for signal in answer["signals"]]
-    return table([name.title() for name in fields], rows, whole=["Id"]) if rows else "No signals."
+_show_all = show_list("signals", "id severity status count agent title", "No signals.")
 
 
 def find_signals(host: Host, args: ListSignals) -> Signals:
@@ -68,21 +64,16 @@ def find_signals(host: Host, args: ListSignals) -> Signals:
     if args.ref:
         run = sa.select(runs.c.id).where(runs.c.ref == current_ref(args.ref)).scalar_subquery()
         conditions.append(signals.c.id.in_(sa.select(examples.c.signal_id).where(examples.c.run_id == run)))
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_PAGE)
     query = sa.select(signals).where(*conditions, signals.c.status.in_(args.status))
     query = query.order_by(
-        _RANK.desc(), (signals.c.last_at > host.now() - NEWS_FOR).desc(), signals.c.count.desc(), signals.c.id
+        RANK.desc(), (signals.c.last_at > host.now() - NEWS_FOR).desc(), signals.c.count.desc(), signals.c.id
     )
     by_status = sa.select(signals.c.status, sa.func.count()).where(*conditions).group_by(signals.c.status)
     with host.db.read() as connection:
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
         counts: dict[str, int] = dict.fromkeys(STATUSES, 0)
         counts.update(connection.execute(by_status).all())
-    return Signals(
-        [signal_of(row) for row in rows[:limit]],
-        counts,
-        offset_cursor(offset + limit) if rows[limit:] else None,
-    )
+    return Signals([signal_of(row) for row in rows], counts, cursor)
 
 
 @operation("GET /v1/signals", grant="read", command="signal list", show=_show_all)
@@ -130,18 +121,12 @@ class GetSignal(NamedSignal):
     limit: Limit = 20
 
 
-def subject_page(host: Host, kind: str | None, ref: str) -> str | None:
-    if kind == "session":
-        return f"/sessions/{quote(ref, safe='')}"
-    return run_page(host, ref) if kind == "run" else None
-
-
 def _example(host: Host, row: sa.Row[Any], verdict: sa.Row[*tuple[Any, ...]] | None) -> Example:
     words = verdict and (verdict.reason or verdict.comment)
     return Example(
         row.subject_kind,
         row.ref or None,
-        subject_page(host, row.subject_kind, row.ref),
+        subject_page(host, row.subject_kind, row.ref) if row.subject_kind in ("run", "session") else None,
         format_time(row.at),
         row.step,
         verdict.id if verdict else None,
@@ -164,6 +149,7 @@ def _show(answer: dict[str, Any]) -> Any:
         table(("", ""), [fact for fact in facts if fact[1]]),
         "",
         table(("Seen", "Example", "Reason"), seen, whole=["Example"]),
+        *more(answer),
         "",
         table(("When", "Change", "By", "Note"), history),
     )
@@ -172,7 +158,6 @@ def _show(answer: dict[str, Any]) -> Any:
 @operation("GET /v1/signals/{id}", grant="read", command="signal show ID", show=_show)
 def get_signal(context: Context, args: GetSignal) -> SignalDetail:
     """Read a signal with its examples, the newest first, and its history of triage."""
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_PAGE)
     newest = (
         sa.select(examples)
         .where(examples.c.signal_id == args.id)
@@ -181,13 +166,13 @@ def get_signal(context: Context, args: GetSignal) -> SignalDetail:
     latest = sa.select(events).where(events.c.signal_id == args.id).order_by(events.c.id.desc())
     with context.host.db.read() as connection:
         signal = signal_of(find_signal(connection, args.id))
-        rows = connection.execute(newest.offset(offset).limit(limit + 1)).all()
+        rows, cursor = paged(connection, newest, args.cursor, args.limit)
         cited = connection.execute(WITH_REASONS.where(verdicts.c.id.in_([row.occasion for row in rows])))
         by_id: dict[str, Any] = {verdict.id: verdict for verdict in cited}
         history = connection.execute(latest.limit(MAX_EVENTS)).all()
     return SignalDetail(
         signal,
-        [_example(context.host, row, by_id.get(row.occasion)) for row in rows[:limit]],
-        offset_cursor(offset + limit) if rows[limit:] else None,
+        [_example(context.host, row, by_id.get(row.occasion)) for row in rows],
+        cursor,
         [Event(format_time(row.at), row.actor, row.change, row.note) for row in reversed(history)],
     )

@@ -12,12 +12,11 @@ from superwitness.plugin.quality import scale_of, worth
 from superwitness.plugin.reading import run_aliases, runs
 from superwitness.plugin.store import batched
 from superwitness_evals.public import gates
-from superwitness_monitor.signals.model import Cause, Kind, Sighting
+from superwitness_monitor.signals.model import WATCHED_ORIGINS, Cause, Kind, Sighting
 from superwitness_monitor.signals.raising import drop_signals, raise_signals, withdraw
 from superwitness_monitor.signals.wording import generalised
 from superwitness_monitor.tables import examples, signals
 
-WATCHED_ORIGINS = ["production", "import"]
 IS_WATCHED = runs.c.origin.in_(WATCHED_ORIGINS) & runs.c.merged_into.is_(None)
 NEWS_FOR = timedelta(days=1)
 LOW = 0.5
@@ -65,13 +64,11 @@ def sight_runs(host: Host, connection: sa.Connection, run_ids: Sequence[int]) ->
         Sighting(
             Cause(kind, title, run.scope_id, agent_of(run)),
             at,
-            run.ref,
-            "",
-            "run",
-            run.id,
-            step,
-            None,
-            now - at < NEWS_FOR,
+            ref=run.ref,
+            subject_kind="run",
+            run_id=run.id,
+            step=step,
+            is_news=now - at < NEWS_FOR,
         )
         for run in connection.execute(RUN_FACTS.where(runs.c.id.in_(run_ids), troubled, IS_WATCHED))
         if run.erased != "forgotten"
@@ -163,13 +160,13 @@ def sight_verdicts(host: Host, connection: sa.Connection, numbers: Sequence[int]
                 Sighting(
                     Cause(*complaint, scope, agent),
                     at,
-                    row.subject_ref,
-                    row.id,
-                    row.subject_kind,
-                    run.id if run else None,
-                    step,
-                    score,
-                    now - at < NEWS_FOR,
+                    ref=row.subject_ref,
+                    occasion=row.id,
+                    subject_kind=row.subject_kind,
+                    run_id=run.id if run else None,
+                    step=step,
+                    score=score,
+                    is_news=now - at < NEWS_FOR,
                 )
             )
     raise_signals(host, connection, sightings)

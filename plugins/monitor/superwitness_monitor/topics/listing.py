@@ -10,12 +10,13 @@ from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Host, Refusal, operation
 from superwitness.plugin.commands import dollars, table
-from superwitness.plugin.operations import Cursor, Limit, RunFilter, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, RunFilter, paged
 from superwitness.plugin.quality import Group
 from superwitness.plugin.reading import run_page, runs
 from superwitness.plugin.store import unix_seconds
 from superwitness.plugin.text import format_time, from_ns
 from superwitness_evals.public import may_evaluate
+from superwitness_monitor.fields import show_list
 from superwitness_monitor.kpis import Window
 from superwitness_monitor.models import JudgedWindow, quality_words
 from superwitness_monitor.tables import clusterings, run_topics, topics
@@ -84,11 +85,10 @@ def _show(answer: dict[str, Any]) -> Any:
         (t["id"], t["name"], t["runs"], quality_words(t["quality"]), dollars(t["usd"]))
         for t in answer["topics"]
     ]
-    note = answer["note"] or ("" if rows else "No runs in this window; try --window all.")
-    return Lines(
-        *[table(("Id", "Topic", "Runs", "Quality", "Cost"), rows, whole=["Id"])] * bool(rows),
-        *[Text(note)] * bool(note),
-    )
+    if not rows:
+        return answer["note"] or "No runs in this window; try --window all."
+    listed = table(("Id", "Topic", "Runs", "Quality", "Cost"), rows, whole=["Id"])
+    return Lines(listed, Text(answer["note"])) if answer["note"] else listed
 
 
 def _topics(host: Host, args: JudgedWindow) -> Topics:
@@ -191,27 +191,20 @@ class TopicMap(Struct):
     next_cursor: str | None
 
 
-def _show_map(answer: dict[str, Any]) -> Any:
-    rows = [(run["ref"], run["topic"], run["status"], (run["title"] or "")[:60]) for run in answer["runs"]]
-    return (
-        table(("Run", "Topic", "Status", "Title"), rows, whole=["Run"])
-        if rows
-        else "No runs have a topic here."
-    )
+_show_map = show_list("runs", "ref topic status title", "No runs have a topic here.")
 
 
 @operation("GET /v1/topic-map", grant="read", command="topic runs", show=_show_map)
 def get_topic_map(context: Context, args: GetTopicMap) -> TopicMap:
     """List runs, the newest first, each with its topic and its place on the map, from 0 to 1."""
-    host, offset, limit = context.host, read_offset(args.cursor), min(args.limit, MAX_PAGE)
+    host = context.host
     query = _in_window(host, args, runs.c.ref, runs.c.title, runs.c.status, runs.c.sort_at, run_topics)
     query = query.where(run_topics.c.topic_id == args.topic) if args.topic else query
     with host.db.read() as connection:
-        rows = connection.execute(
-            query.order_by(runs.c.sort_at.desc(), runs.c.id).offset(offset).limit(limit + 1)
-        ).all()
+        newest = query.order_by(runs.c.sort_at.desc(), runs.c.id)
+        rows, cursor = paged(connection, newest, args.cursor, args.limit, MAX_PAGE)
     places = [
         Place(r.ref, run_page(host, r.ref), r.title, r.status, format_time(r.sort_at), r.topic_id, r.x, r.y)
-        for r in rows[:limit]
+        for r in rows
     ]
-    return TopicMap(places, offset_cursor(offset + limit) if rows[limit:] else None)
+    return TopicMap(places, cursor)

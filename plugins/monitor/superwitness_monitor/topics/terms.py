@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from superwitness_evals.public import words
+from superwitness_evals.public import UNSPACED, words
 
 Floats = NDArray[np.float64]
 
@@ -31,7 +31,7 @@ weren what when where which while who why will with won wondering would wouldn y
 _STOP = frozenset(_EMPTY_WORDS.split())
 # Addresses and ids say who asked, not what; and they must not end up in a topic's name.
 _PERSONAL = re.compile(r"\S*[@\d]\S*", re.ASCII)
-_UNSPACED_RUN = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff]+)")
+_UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
 _MID_SENTENCE = re.compile(r"(?<=[\w,] )[^\W\d_]+")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ations?|ings?|e[ds]?|(?<!s)s)$")
 

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Context, Host, Refusal
+from superwitness.plugin import Context, Host
 from superwitness.plugin.access import OWNER
 from superwitness.plugin.commands import dollars
 from superwitness.plugin.configurations import format_selector
@@ -15,8 +15,8 @@ from superwitness.plugin.operations import RunFilter
 from superwitness.plugin.quality import Comparison, compare_configurations, diff_configurations
 from superwitness.plugin.reading import runs
 from superwitness.plugin.text import clip, format_time
-from superwitness_monitor.signals.model import Cause, Severity
-from superwitness_monitor.signals.sightings import WATCHED_ORIGINS
+from superwitness_evals.public import suppress_refusal
+from superwitness_monitor.signals.model import WATCHED_ORIGINS, Cause, Severity
 
 MAX_STANDARDS = 5
 DEARER_BY = 0.05
@@ -88,11 +88,8 @@ def _comparisons(context: Context, asked: dict[str, Any]) -> list[tuple[dict[str
     made = []
     for standard, basis in _standards(context.host, asked.get("scope"), asked["candidate"]):
         question = asked | {"standard": standard, "basis": basis}
-        try:
+        with suppress_refusal():  # This standard has no numbers to compare.
             made.append((question, compare_configurations(context, **question, limit=1)))
-        except Refusal as refusal:
-            if refusal.status >= 500:
-                raise  # Any other refusal says that this standard has no numbers to compare.
     return made or [(asked, compare_configurations(context, **asked, standard=SUCCESS, limit=1))]
 
 
@@ -104,17 +101,15 @@ def examine(host: Host, release: dict[str, Any], before: dict[str, Any]) -> Find
 
     def cause(how: str, severity: Severity, summary: str, question: dict[str, Any]) -> Cause:
         title = clip(f"{release['agent'] or 'The agent'} {how} after a change: {changed}", 300)
-        scope, agent = release["scope"] or None, release["agent"] or None
         return Cause(
             "regression",
             title,
-            scope,
-            agent,
-            None,
-            severity,
-            summary,
-            _link(question),
-            f"{release['id']} {how}",
+            scope=release["scope"] or None,
+            agent=release["agent"] or None,
+            severity=severity,
+            summary=summary,
+            link=_link(question),
+            key=f"{release['id']} {how}",
         )
 
     worse = [(question, each) for question, each in comparisons if each.decision == "worse"]
@@ -141,8 +136,6 @@ def examine(host: Host, release: dict[str, Any], before: dict[str, Any]) -> Find
         "changes": changes,
         "decision": main.decision,
         "sentence": main.sentence,
-    }
-    told = {
         "fails_more": fails_more,
         "dearer": dearer,
         "compared_at": format_time(host.now()),
@@ -151,4 +144,4 @@ def examine(host: Host, release: dict[str, Any], before: dict[str, Any]) -> Find
     size = sum(
         side.runs + side.unjudged for _, each in comparisons for side in (each.baseline, each.candidate)
     )
-    return Findings(result | told, causes, size)
+    return Findings(result, causes, size)

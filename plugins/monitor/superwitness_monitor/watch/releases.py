@@ -14,17 +14,16 @@ from msgspec import Struct
 from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Host, operation
-from superwitness.plugin.commands import table
 from superwitness.plugin.configurations import format_selector
-from superwitness.plugin.operations import Cursor, Limit, offset_cursor, read_offset
+from superwitness.plugin.operations import Cursor, Limit, paged
 from superwitness.plugin.reading import runs
 from superwitness.plugin.text import format_time, short_hash, write_json
+from superwitness_monitor.fields import show_list
 from superwitness_monitor.signals.sightings import IS_WATCHED
 from superwitness_monitor.tables import releases
 
 MIN_RUNS = 10
 WATCHED_FOR = timedelta(days=14)
-MAX_PAGE = 200
 _TEXTS = ("prompt", "tools")
 IS_ESTABLISHED = releases.c.runs >= MIN_RUNS
 
@@ -135,34 +134,22 @@ class Releases(Struct):
     next_cursor: str | None
 
 
-def _show(answer: dict[str, Any]) -> Any:
-    rows = [
-        (
-            each["first_at"][:16],
-            each["agent"],
-            "; ".join(each["changes"]),
-            each["decision"],
-            each["fails_more"],
-            each["dearer"],
-        )
-        for each in answer["releases"]
-    ]
-    headers = ("Since", "Agent", "What changed", "Quality", "Fails more", "Dearer")
-    return (
-        table(headers, rows) if rows else f"No agent has had two configurations of {MIN_RUNS} runs or more."
-    )
+_show = show_list(
+    "releases",
+    "first_at agent changes decision fails_more dearer",
+    f"No agent has had two configurations of {MIN_RUNS} runs or more.",
+)
 
 
 @operation("GET /v1/releases", grant="read", command="releases", show=_show)
 def list_releases(context: Context, args: ListReleases) -> Releases:
     """List agents' new configurations, the newest first, each as last compared with its predecessor."""
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_PAGE)
     query = sa.select(releases).filter_by(**args.model_dump(include={"scope", "agent"}, exclude_none=True))
     query = query.where(releases.c.result.is_not(None)).order_by(
         releases.c.first_at.desc(), releases.c.first_run.desc()
     )
     with context.host.db.read() as connection:
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
+        rows, cursor = paged(connection, query, args.cursor, args.limit)
     found = [
         Release(
             **row.result,
@@ -171,6 +158,6 @@ def list_releases(context: Context, args: ListReleases) -> Releases:
             candidate=format_selector(row.facets),
             first_at=format_time(row.first_at),
         )
-        for row in rows[:limit]
+        for row in rows
     ]
-    return Releases(found, offset_cursor(offset + limit) if rows[limit:] else None)
+    return Releases(found, cursor)

@@ -9,14 +9,14 @@ from pydantic import Field, model_validator
 
 from superwitness.plugin import Arguments, Context, Host, Refusal, operation
 from superwitness.plugin.access import OWNER, require_administrator
-from superwitness.plugin.commands import dollars, table
+from superwitness.plugin.commands import dollars
 from superwitness.plugin.configurations import Selector
 from superwitness.plugin.operations import invalid
 from superwitness.plugin.quality import mean_of
 from superwitness.plugin.reading import FINISHED, get_stats
 from superwitness.plugin.text import format_time, parse_duration, plural, to_ns
 from superwitness_evals.public import Name
-from superwitness_monitor.fields import Deleted, Period
+from superwitness_monitor.fields import Deleted, Period, show_list
 from superwitness_monitor.signals.model import Cause, Severity, Sighting
 from superwitness_monitor.signals.raising import raise_signals
 from superwitness_monitor.tables import MONITOR_LOCK, thresholds
@@ -51,8 +51,8 @@ def _measure(host: Host, row: sa.Row[Any]) -> Threshold:
     if limit.metric == "spend":
         limit.value = stats.usage.usd
         limit.crossed = (limit.value or 0) > limit.above
-        unpriced = f", and {plural(stats.usage.unpriced_calls, 'call')} had no price" * bool(
-            stats.usage.unpriced_calls
+        unpriced = (
+            f", and {plural(count, 'call')} had no price" if (count := stats.usage.unpriced_calls) else ""
         )
         limit.sentence = (
             f"{plural(stats.runs, 'run')} {lately} cost {dollars(limit.value) or 'nothing known'}{unpriced}."
@@ -90,7 +90,13 @@ def _sighting(host: Host, limit: Threshold) -> Sighting:
     link = f"/runs?{urlencode({name: value for name, value in chosen.items() if value})}"
     title = f"{limit.name}: {over} in {limit.window}"
     cause = Cause(
-        "threshold", title, limit.scope, None, None, limit.severity, limit.sentence, link, limit.name
+        "threshold",
+        title,
+        limit.scope,
+        severity=limit.severity,
+        summary=limit.sentence,
+        link=link,
+        key=limit.name,
     )
     # It counts once for each window that it stays crossed.
     return Sighting(
@@ -152,10 +158,7 @@ class Thresholds(Struct):
     thresholds: list[Threshold]
 
 
-def _show_all(answer: dict[str, Any]) -> Any:
-    fields = ("name", "metric", "above", "crossed", "sentence")
-    rows = [[limit[name] for name in fields] for limit in answer["thresholds"]]
-    return table(("Name", "Metric", "Above", "Crossed", "Now"), rows) if rows else "No thresholds."
+_show_all = show_list("thresholds", "name metric above crossed sentence", "No thresholds.")
 
 
 @operation("GET /v1/thresholds", grant="read", command="threshold list", show=_show_all)

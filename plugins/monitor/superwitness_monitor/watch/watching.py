@@ -5,9 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, Job, Refusal
+from superwitness.plugin import Host, Job
 from superwitness.plugin.reading import runs
 from superwitness.plugin.text import from_ns
+from superwitness_evals.public import suppress_refusal
 from superwitness_monitor.analyst import Analyst
 from superwitness_monitor.settings import MonitorSettings
 from superwitness_monitor.signals.model import Sighting
@@ -32,12 +33,9 @@ def ask_for_watch(host: Host, connection: sa.Connection) -> None:
 def _findings(host: Host, release: sa.Row[Any]) -> Findings | None:
     with host.db.read() as connection:
         before = predecessor(connection, release)
-    try:
+    with suppress_refusal():  # One side has no runs left that its selector matches.
         return before and host.shared(Analyst).run(examine, dict(release._mapping), dict(before._mapping))
-    except Refusal as refusal:
-        if refusal.status >= 500:
-            raise
-        return None  # One side has no runs left that its selector matches.
+    return None
 
 
 def _compare(host: Host, release: sa.Row[Any]) -> None:

@@ -9,11 +9,11 @@ from superwitness.plugin import Host
 from superwitness.plugin.outbound import CallFailed, Outbound
 from superwitness.plugin.text import clip
 from superwitness.plugin.upkeep import masked
-from superwitness_evals.calls import json_of, post_signed
+from superwitness_evals.calls import json_of
 from superwitness_evals.scorers.model import Config, Scale, Score, ScorerError, ScorerKind, Scoring
 from superwitness_evals.scorers.sandbox import run_sandboxed
 from superwitness_evals.scorers.subjects import Subject
-from superwitness_providers.public import asked_wait_s
+from superwitness_providers.public import asked_wait_s, post_signed
 
 _GIVEN = list(Subject("run", "", [""], []).as_json())
 _WEBHOOK_TRIES = 3

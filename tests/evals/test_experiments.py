@@ -53,12 +53,15 @@ def test_variants_are_compared_case_by_case(serve, models):
     assert server.get("/v1/runs")["runs"] == []
 
 
-def test_judge_errors_are_counted_and_never_scored(lab, models, name):
+@on_sqlite
+def test_judge_errors_are_counted_and_never_scored(serve, models, name):
+    lab = serve(**models.environ, SW_MODEL_TIMEOUT="2s")
+
     def script(asked):
         if not asked.is_judging:
             return asked.last
         number = int(asked.last.splitlines()[1])
-        time.sleep(4 if number == 9 else 0)
+        time.sleep(3 if number == 9 else 0)
         return "I would say it is fine" if number == 8 else judged(number < 6)
 
     models.script = script

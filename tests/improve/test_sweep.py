@@ -115,6 +115,8 @@ def test_a_kill_in_the_middle_loses_and_repeats_nothing(spawn, models):
     server.kill()
     released.set()
     models.asked.clear()
+    with server.host.db.write() as connection:
+        connection.exec_driver_sql("UPDATE jobs SET lease_until = 0")
     server.start()
 
     done = [settled(server, one) for one in before.values()]

@@ -124,7 +124,7 @@ def test_an_idle_server_writes_nothing(serve):
         eventually(lambda: not connection.exec_driver_sql("SELECT count(*) FROM jobs").scalar())
     assert server.get("/v1/rules/leaks")["scored"] == 1
     mine = [job for job in server.host.job_kinds.values() if "monitor" in job.run.__module__ and job.every]
-    assert [job.when(server.host) for job in mine] == [False]
+    assert [job.when(server.host) for job in mine] == [False, False]
 
 
 @on_sqlite

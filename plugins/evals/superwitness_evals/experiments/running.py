@@ -102,7 +102,10 @@ class _Run:
             connection.execute(
                 cells.delete().where(self._mine, cells.c.run_ref.is_(None), ~cells.c.is_scored)
             )
-            self._unscored = deque(stored_keys(connection, plan, ~cells.c.is_scored))
+        with host.db.read() as connection:
+            self._unscored = deque(
+                stored_keys(connection, plan, ~cells.c.is_scored, cells.c.run_ref.is_not(None))
+            )
             stored = set(stored_keys(connection, plan) if by_server else ())
         cases = plan.cases(host, None if by_server else [key.case_id for key in self._unscored])
         self._cases = {case.id: case for case in cases}

@@ -66,8 +66,12 @@ class Victoria:
         self._tenants += 1
         return Tenant(self, self._tenants)
 
+    @property
+    def daemons(self):
+        return [*self.fronts.values(), *self.nodes["traces"], *self.nodes["logs"]]
+
     def close(self):
-        for daemon in [*self.fronts.values(), *self.nodes["traces"], *self.nodes["logs"]]:
+        for daemon in self.daemons:
             daemon.close()
 
 

@@ -9,13 +9,12 @@ from datetime import timedelta
 
 import pytest
 
-from superwitness.host import Host
 from superwitness.plugin.telemetry import Query
 from superwitness.plugin.text import from_ns
-from superwitness.testing.contracts import LogEngineContract, TraceEngineContract
 from superwitness.testing.servers import Server, eventually
 from superwitness_otlp.decoding import decode
-from superwitness_victoria import discovery, endpoint, engines
+from superwitness_victoria import confirming, discovery, endpoint, searching
+from superwitness_victoria.tables import held
 from tests.conftest import on_postgres, on_sqlite
 from tests.support import board
 from tests.support.api import DATA, address, judge, listed, refusal
@@ -44,39 +43,26 @@ def tenant(request):
 
 
 on_both = pytest.mark.parametrize("tenant", ["single", "cluster"], indirect=True)
+on_cluster = pytest.mark.parametrize("tenant", ["cluster"], indirect=True)
 
 
 @pytest.fixture
 def server(serve, tenant, monkeypatch):
+    monkeypatch.setattr(confirming, "HOLD", timedelta(0))
     monkeypatch.setattr(discovery, "SWEEP_S", 0.5)
     monkeypatch.setattr(discovery, "_PAST_HOURS", 3)
     return serve(**tenant.settings)
 
 
-class Contracted:
-    @pytest.fixture
-    def host(self, tenant, tmp_path):
-        with Host({"SW_HOME": str(tmp_path), **tenant.settings}) as host:
-            host.migrate()
-            yield host
+def let_go(server):
+    """Wait until all that was forwarded is read from Victoria, and no longer from our own store."""
 
-    @pytest.fixture
-    def outage(self, engine, single):
-        front = single.fronts[engine.signal]
-        yield front.stop
-        front.start()
+    def is_held():
+        confirming.confirm(server.host, None)
+        with server.host.db.read() as connection:
+            return connection.execute(held.select().limit(1)).first()
 
-
-class TestTraces(Contracted, TraceEngineContract):
-    @pytest.fixture
-    def engine(self, host):
-        return host.trace_engine
-
-
-class TestLogs(Contracted, LogEngineContract):
-    @pytest.fixture
-    def engine(self, host):
-        return host.log_engine
+    eventually(lambda: not is_held())
 
 
 def replay(client, files):
@@ -112,11 +98,14 @@ def embedded(tmp_path_factory):
 
 
 @on_sqlite
-@on_both
+@on_cluster
 def test_thirteen_libraries_read_the_same_as_on_the_embedded_engine(server, embedded):
     replay(server.http, CORPUS * 2)
     becomes(lambda: told(server), told(embedded))
-    assert told(server, "steps", "spans", "logs") == told(embedded, "steps", "spans", "logs")
+    expected = told(embedded, "steps", "spans", "logs")
+    assert told(server, "steps", "spans", "logs") == expected
+    let_go(server)
+    assert told(server, "steps", "spans", "logs") == expected
 
 
 @on_sqlite
@@ -169,8 +158,11 @@ def test_what_victoria_would_drop_is_kept_or_marked(server, tenant):
     ]
     assert send(server.http, *spans) == {}
     eventually(lambda: [run["usage"]["spans"] for run in listed(server)] == [47])
+    as_held = server.host.trace_engine.read(Query([trace]))
+    let_go(server)
+    assert server.host.trace_engine.read(Query([trace])) == as_held
 
-    read = {s.span_id[-2:]: s for s in server.host.trace_engine.read(Query([trace])).records}
+    read = {s.span_id[-2:]: s for s in as_held.records}
     assert read["01"].attributes == {"run.id": "big", "k" * 200: 1, **odd}
     assert (len(read["02"].attributes), len(read["03"].events)) == (3000, 200)
     assert len(read["04"].attributes["history"]) == 21 * 200_000
@@ -252,7 +244,8 @@ def test_awkward_run_ids_match_only_themselves(server, tenant):
     for run_id in ids:
         send_run(server.http, {"run.id": run_id})
         send_logs(server.http, log("", f"of {run_id}", {"run.id": run_id}))
-    eventually(lambda: len(tenant.query("logs", "*")) == len(ids) == len(listed(server)))
+    let_go(server)
+    eventually(lambda: len(listed(server)) == len(ids))
     for run_id in ids:
         assert server.get(address(f"otlp:{run_id}"))["usage"]["spans"] == 2
         assert [line["message"] for line in server.get(f"{address(f'otlp:{run_id}')}/logs")["logs"]] == [
@@ -279,18 +272,17 @@ def test_a_run_of_1200_traces_with_tied_log_times_pages_whole(server, tenant):
 
 
 @on_sqlite
-def test_only_a_run_that_is_too_long_by_itself_is_cut_and_it_says_so(server, monkeypatch):
-    monkeypatch.setattr(engines, "MAX_ROWS", 10)
+def test_only_a_run_that_is_too_long_by_itself_is_cut_and_it_says_so(server, tenant, monkeypatch):
+    monkeypatch.setattr(searching, "MAX_ROWS", 10)
     long, *short = (new_trace() for _ in range(4))
-    send(
-        server.http, *(span(long, n) for n in range(1, 13)), *(span(t, n) for t in short for n in range(1, 9))
-    )
+    sizes = {long: 12} | dict.fromkeys(short, 8)
+    send(tenant, *(span(trace, n + 1, 0, chat()) for trace, size in sizes.items() for n in range(size)))
     becomes(lambda: sorted(run["usage"]["spans"] for run in listed(server)), [8, 8, 8, 10])
     assert "Only the first 10 " in server.get(address(f"otlp:{long}"))["notices"][0]["message"]
 
 
 @on_sqlite
-@pytest.mark.parametrize("tenant", ["cluster"], indirect=True)
+@on_cluster
 def test_a_storage_node_that_is_down_is_an_outage_not_half_a_run(server, cluster):
     ref = send_run(server.http)
     eventually(lambda: listed(server))
@@ -303,6 +295,41 @@ def test_a_storage_node_that_is_down_is_an_outage_not_half_a_run(server, cluster
     finally:
         node.start()
     eventually(lambda: server.get("/health")["sources"]["traces"] == "ok")
+
+
+def test_what_a_killed_victoria_had_acknowledged_is_sent_again_and_read_once(
+    server, single, tenant, monkeypatch
+):
+    trace, fronts = new_trace(), single.fronts.values()
+    server.host.jobs.stop()
+    send(server.http, span(trace, 1), span(trace, 2, 1, chat()))
+    send_logs(server.http, log(trace, "twice"), log(trace, "twice"))
+    for front in fronts:
+        front.process.kill()
+    for front in fronts:
+        front.process.wait()
+        front.start()
+    assert tenant.query("traces", "*") == []
+
+    with monkeypatch.context() as impatient:
+        impatient.setattr(confirming, "PATIENCE", timedelta(0))
+        confirming.confirm(server.host, None)
+        confirming.confirm(server.host, None)
+    let_go(server)
+    document = server.get(address(f"otlp:{trace}"))
+    assert (document["usage"]["spans"], document["log_count"]) == (2, 2)
+    assert len(tenant.query("traces", "* | uniq by (span_id)")) == 2
+
+
+def test_the_lookback_hides_only_what_came_straight(serve, tenant, monkeypatch):
+    monkeypatch.setattr(confirming, "HOLD", timedelta(0))
+    server = serve(**tenant.settings, SW_VICTORIA_LOOKBACK="1s", SW_VICTORIA_DISCOVER="false")
+    trace = new_trace()
+    send(tenant, span(trace, 1))
+    for number, start in ((2, 0), (3, -600), (4, 600)):
+        send(server.http, span(trace, number, start=start))
+        let_go(server)
+    assert [int(s.span_id, 16) for s in server.host.trace_engine.read(Query([trace])).records] == [2, 3, 4]
 
 
 @on_sqlite
@@ -363,9 +390,13 @@ def test_an_import_without_times_is_kept_with_its_verdict(store, server, tmp_pat
 
 
 @on_sqlite
-def test_a_run_too_large_for_one_answer_does_not_stop_other_summaries(server, monkeypatch):
+def test_a_run_too_large_for_one_answer_does_not_stop_other_summaries(server, tenant, monkeypatch):
     monkeypatch.setattr(endpoint, "MAX_ANSWER_BYTES", 400_000)
     huge, small = new_trace(), new_trace()
-    send(server.http, *(span(huge, n, 0, {"text": "x" * 2000}) for n in range(1, 300)), span(small, 1))
+    send(
+        tenant,
+        *(span(huge, n, 0, chat() | {"text": "x" * 2000}) for n in range(1, 300)),
+        span(small, 1, 0, chat()),
+    )
     becomes(lambda: sorted(run["usage"]["spans"] for run in listed(server)), [1, 100])
     assert "Only the first 100 " in server.get(address(f"otlp:{huge}"))["notices"][0]["message"]

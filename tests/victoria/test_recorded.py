@@ -11,10 +11,12 @@ import zstandard
 from superwitness.testing.servers import eventually
 from superwitness.testing.stand_in import Reply, StandIn
 from superwitness_otlp.protobuf import REQUESTS
+from superwitness_victoria.confirming import confirm
 from tests.conftest import on_sqlite
 from tests.support.api import DATA, address, listed, refusal
+from tests.support.clock import Clock
 from tests.support.commands import run_cli
-from tests.support.otlp import new_trace, send, span
+from tests.support.otlp import new_trace, send, send_run, span
 
 pytestmark = on_sqlite
 RECORDED = {e["name"]: e for file in DATA.glob("victoria/*.json") for e in json.loads(file.read_text())}
@@ -234,20 +236,34 @@ def test_metrics_go_on_to_victoria_metrics_as_protobuf(serve):
         assert server.get("/health")["sources"]["metrics"] == "unavailable"
 
 
-def test_a_run_is_summarised_once_its_whole_batch_can_be_read(server, traces, logs):
-    readable, trace = 0, "a1b20000000000000000000000000001"
+def test_a_batch_is_read_from_our_store_and_sent_again_until_victoria_has_it(serve, settings, traces, caplog):
+    readable, clock = 1, Clock()
 
     def answer(request):
         if "/insert/" in request.path:
             return Reply()
-        batch = re.search(r'batch":in\("(\w+)"', parse_qs(request.body.decode())["query"][0])
-        counted = {"span_attr:superwitness.batch": batch and batch[1], "records": str(readable)}
-        return Reply(counted) if batch else recorded("run_spans")
+        query = parse_qs(request.body.decode())["query"][0]
+        batch = "stats by" in query and re.search(r'batch":in\("(\w+)"', query)
+        return Reply({"span_attr:superwitness.batch": batch[1], "records": str(readable)} if batch else b"")
+
+    def sends_after(seconds):
+        clock.advance(seconds=seconds)
+        confirm(server.host, None)
+        return sum("/insert/" in request.path for request in traces.requests)
 
     traces.answer = answer
-    send(server.http, span(trace, 1), span(trace, 2))
-    readable = 1
-    eventually(lambda: len(queries(traces)) > 2)
-    assert listed(server) == []
+    server = serve(clock=clock, **settings)
+    server.host.jobs.stop()
+    ref = send_run(server.http)
+    assert [run["usage"]["spans"] for run in eventually(lambda: listed(server))] == [2]
+    assert (sends_after(40), sends_after(30), sends_after(30)) == (1, 2, 2)
+    assert server.get(f"{address(ref)}/spans")["total"] == 2
     readable = 2
-    assert [run["ref"] for run in eventually(lambda: listed(server))] == ["otlp:run_01"]
+    assert (sends_after(10), sends_after(100)) == (2, 2)
+    assert server.get(f"{address(ref)}/spans")["total"] == 0, "it is now asked of Victoria"
+    assert re.match(r"\(_time:>=\S+ _time:<", queries(traces)[-1]), "and only where it was filed"
+
+    readable = 0
+    send_run(server.http)
+    assert [sends_after(61) for _ in range(5)] == [4, 5, 6, 6, 6]
+    assert "victoria.records_missing" in caplog.messages

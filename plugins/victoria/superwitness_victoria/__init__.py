@@ -6,8 +6,9 @@ from superwitness.plugin import Host, Manifest, Migrations, bundled_migrations, 
 from superwitness_victoria.settings import VictoriaSettings
 
 if TYPE_CHECKING:
-    from superwitness.plugin import Service
+    from superwitness.plugin import Job, Service
     from superwitness.plugin.telemetry import LogEngine, MetricEngine, TraceEngine
+    from superwitness.plugin.upkeep import Eraser
 
 manifest = Manifest(settings=VictoriaSettings)
 
@@ -38,6 +39,20 @@ def register_service(host: Host, settings: VictoriaSettings) -> "Service | None"
     from superwitness_victoria.discovery import Discovery
 
     return Discovery(host) if settings.victoria_discover else None
+
+
+@hookimpl
+def register_job() -> "Job":
+    from superwitness_victoria.confirming import confirming_job
+
+    return confirming_job()
+
+
+@hookimpl
+def register_eraser() -> "Eraser":
+    from superwitness_victoria.confirming import HeldEraser
+
+    return HeldEraser()
 
 
 @hookimpl

@@ -34,12 +34,14 @@ _SHORTEST_CUT = 256
 class Copier(Generic[R]):
     def __init__(self, kind: type[R]) -> None:
         shape: Any = tuple[kind, list[str]]  # type: ignore[valid-type]
-        self._kind: type[R] = kind
+        self.kind: type[R] = kind
         self._json = msgspec.json.Decoder(shape)
         self._msgpack = msgspec.msgpack.Decoder(shape)
 
-    def write(self, record: R, texts: dict[str, str]) -> str | None:
-        """The copy without `texts`, which are emptied if they do not fit beside it. `None` if none fits."""
+    def write(self, record: R, texts: dict[str, str]) -> tuple[str, R] | None:
+        """The copy without `texts`, which are emptied if they do not fit beside it, and the record that it
+        stands for, which may have been cut. `None` if none fits.
+        """
         hollow = structs.replace(record, attributes=record.attributes | dict.fromkeys(texts.keys() - {BODY}))
         if isinstance(hollow, Log) and BODY in texts:
             hollow.body = None
@@ -47,16 +49,16 @@ class Copier(Generic[R]):
         plain = msgspec.json.encode(whole)
         size = len(plain) + sum(len(text.encode()) for text in texts.values())
         if size <= MAX_BYTES and self._json.decode(plain) == whole:
-            return plain.decode()
+            return plain.decode(), record
         texts.clear()
         limit = MAX_BYTES
         while len(packed := _pack(record)) > MAX_BYTES:
             if (limit := limit // 2) < _SHORTEST_CUT:
                 return None
             cut = _cut(msgspec.msgpack.decode(msgspec.msgpack.encode(record)), limit)
-            record = msgspec.convert(cut, self._kind)
+            record = msgspec.convert(cut, self.kind)
             record.attributes[TRIMMED] = limit
-        return packed
+        return packed, record
 
     def read(self, copy: str, row: Mapping[str, str], prefix: str) -> R:
         record: R

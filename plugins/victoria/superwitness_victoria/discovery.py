@@ -18,8 +18,8 @@ from superwitness.plugin.store import batched
 from superwitness.plugin.telemetry import SESSION_STREAM, run_id_of, stream_namer
 from superwitness.plugin.text import to_ns
 from superwitness_victoria.endpoint import Row, Unrouted
-from superwitness_victoria.engines import VictoriaEngine
-from superwitness_victoria.fields import BATCH, RESOURCE_PREFIX, RUN_ID, SESSION_IDS, SPAN_PREFIX
+from superwitness_victoria.engines import VictoriaEngine, engines_of
+from superwitness_victoria.fields import RESOURCE_PREFIX, RUN_ID, SESSION_IDS, SPAN_PREFIX
 from superwitness_victoria.logsql import COUNT, between, either, present, quote
 from superwitness_victoria.rows import time_ns
 from superwitness_victoria.tables import marks, periods
@@ -57,8 +57,7 @@ _LOG_NAMES = ("trace_id", RUN_ID, "gen_ai.system", "event.name", "service.name",
 class Discovery(Service):
     def __init__(self, host: Host) -> None:
         self._host = host
-        engines: list[object] = [host.trace_engine, host.log_engine]
-        self._engines = [engine for engine in engines if isinstance(engine, VictoriaEngine)]
+        self._engines = engines_of(host)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="victoria-discovery", daemon=True)
         self._faults: dict[str, str] = {}
@@ -97,9 +96,7 @@ class Discovery(Service):
     def _sweep(self, engine: VictoriaEngine[Any], start_ns: int, end_ns: int) -> None:
         db = self._host.db
         # Later releases of VictoriaTraces keep index rows beside the spans.
-        theirs = (
-            f"!{present(engine.prefix + BATCH)} {'span_id:*' if engine.signal == 'traces' else _AGENT_LOG}"
-        )
+        theirs = f"!{engine.ours} {'span_id:*' if engine.signal == 'traces' else _AGENT_LOG}"
         rows = engine.select.query(
             f"{between(start_ns, end_ns)} {theirs} | stats by (_time:{_PERIOD_S}s) {COUNT}"
         )

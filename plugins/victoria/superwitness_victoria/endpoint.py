@@ -70,9 +70,9 @@ class Endpoint:
         return reply.body
 
     def query(self, logsql: str) -> list[Row]:
-        body = self._ask(
-            "POST", "/select/logsql/query", data={"query": logsql, "disable_latency_offset": "true"}
-        )
+        form = {"query": logsql, "disable_latency_offset": "true"}
+        # Reading with zstd costs no more CPU than without compression, and with gzip three times as much.
+        body = self._ask("POST", "/select/logsql/query", {"Accept-Encoding": "zstd"}, data=form)
         try:
             # Victoria keeps whatever bytes it was sent.
             return _rows.decode_lines(body.decode(errors="replace"))

@@ -4,14 +4,14 @@ import logging
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 import sqlalchemy as sa
 
-from superwitness.plugin import Host, SourceError, StoreUnavailable
+from superwitness.plugin import Host, SourceError
 from superwitness.plugin.telemetry import (
     KEY_PROJECT,
     RUN_STREAM,
@@ -29,11 +29,21 @@ from superwitness.plugin.telemetry import (
 from superwitness.plugin.text import to_ns
 from superwitness.plugin.upkeep import redact
 from superwitness_victoria import jaeger
-from superwitness_victoria.copies import COPY, LOG_COPIES, SPAN_COPIES, TRIMMED, Copier
-from superwitness_victoria.endpoint import Endpoint, Row, Unfinished, Unrouted
-from superwitness_victoria.fields import BATCH, RESOURCE_PREFIX, RUN_ID, SESSION_IDS, SPAN_PREFIX, STREAM
-from superwitness_victoria.logsql import COUNT, among, either, equals, grouped, quote, since
+from superwitness_victoria.copies import COPY, LOG_COPIES, SPAN_COPIES, TRIMMED, Copier, R
+from superwitness_victoria.endpoint import Endpoint, Row, Unrouted
+from superwitness_victoria.fields import (
+    BATCH,
+    OURS,
+    RESOURCE_PREFIX,
+    RUN_ID,
+    SESSION_IDS,
+    SPAN_PREFIX,
+    STREAM,
+)
+from superwitness_victoria.forwarded import Forwarded
+from superwitness_victoria.logsql import among, between, either, equals, present, since
 from superwitness_victoria.rows import log_of, span_of
+from superwitness_victoria.searching import Search
 from superwitness_victoria.settings import VictoriaSettings
 from superwitness_victoria.tables import marks
 
@@ -41,15 +51,9 @@ if TYPE_CHECKING:
     from superwitness_victoria.forwarding import Shipment
 
 log = logging.getLogger(__name__)
-R = TypeVar("R", Span, Log)
 
-MAX_ROWS = 100_000
-# How long a batch is waited for before its runs are summarised from what there is.
-PATIENCE = timedelta(minutes=2)
-# Without LogsQL a batch cannot be counted, and later releases hide the last 30 s from the Jaeger API.
-_JAEGER_DELAY = timedelta(seconds=35)
-_MARKS_AT_ONCE = 300
-_OLDEST = "sort by (_time, _stream_id, span_id, _msg) limit"
+# As many ids of batches as fit in a query beside its filters.
+_MAX_UNWANTED = 50
 
 
 class VictoriaEngine(Engine[R]):
@@ -57,11 +61,14 @@ class VictoriaEngine(Engine[R]):
     signal: ClassVar[str]
     prefix: ClassVar[str]
     """What stands before the name of a record's own attribute."""
+    ours: ClassVar[str]
+    """A filter for the rows that we forwarded."""
     copies: Copier[R]
 
     def __init__(self, host: Host, settings: VictoriaSettings) -> None:
         self._host = host
         self._lookback = settings.victoria_lookback
+        self.forwarded: Forwarded[R] = Forwarded(host.db, self.signal, self.copies.kind)
         self.select = Endpoint(settings, self.signal)
         self._insert = Endpoint(settings, self.signal, getattr(settings, f"{self.signal}_insert_url"))
 
@@ -88,35 +95,39 @@ class VictoriaEngine(Engine[R]):
         self._insert.close()
 
     def read(self, query: Query) -> Found[R]:
-        rows, whole = self._rows(query)
+        # These are read first: a batch that is let go meanwhile is in Victoria by then.
+        records = self.forwarded.held_records(query.streams)
+        at_hand = Counter(batch for batch, _ in records)
+        rows, caveats = self._search(query, [batch for batch, _ in at_hand.most_common(_MAX_UNWANTED)])
+        rows = [row for row in rows if row.get(self.prefix + BATCH) not in at_hand]
+        distinct = self._distinct(sorted(records + self._records(rows), key=itemgetter(0)))
+        if trimmed := sum(TRIMMED in record.attributes for record in distinct):
+            caveats.append(
+                f"Long values were cut in {trimmed} of the {self.signal} records, to fit Victoria."
+            )
+        return Found(distinct, " ".join(caveats) or None)
+
+    def sizes(self, streams: Sequence[str]) -> dict[str, int]:
+        return self.forwarded.held_sizes(streams)
+
+    def _search(self, query: Query, unwanted: list[str]) -> tuple[list[Row], list[str]]:
+        """The rows, and why some may be missing. Those of `unwanted` batches need not be among them."""
+        rows, whole = Search(self.select, self._from_others(), self._filters).rows(query)
+        if released := self.forwarded.released(query.streams):
+            streams, firsts, lasts = zip(*released, strict=True)
+            scope = f"{between(min(firsts), max(lasts) + 1)} {self.ours}"
+            scope += "".join(f" !{ids}" for ids in among(self.prefix + BATCH, unwanted))
+            ours, all_ours = Search(self.select, scope, self._filters).rows(Query(streams))
+            rows, whole = rows + ours, whole and all_ours
         caveat = f"Only the first {len(rows):,} records of this run's {self.signal} were read from Victoria."
-        return self._found(rows, [] if whole else [caveat])
+        return rows, [] if whole else [caveat]
 
-    def _window(self) -> str:
-        return since(to_ns(self._host.now() - self._lookback)) if self._lookback else "*"
+    def _from_others(self) -> str:
+        window = since(to_ns(self._host.now() - self._lookback)) if self._lookback else "*"
+        return f"{window} !{self.ours}"
 
-    def _rows(self, query: Query) -> tuple[list[Row], bool]:
-        """The rows, and whether they are all. One huge run must not cut, or hold up, those read with it."""
-        with suppress(Unfinished):
-            rows, whole = self._ask(query, "limit", MAX_ROWS)
-            if whole:
-                return rows, True
-        if half := len(query.streams) // 2:
-            halves = Query(query.streams[:half], query.run_ids), Query(query.streams[half:])
-            parts = [self._rows(part) for part in halves]
-            return _union([rows for rows, _ in parts]), all(whole for _, whole in parts)
-        for limit in (MAX_ROWS, MAX_ROWS // 10, MAX_ROWS // 100):
-            with suppress(Unfinished):
-                return self._ask(query, _OLDEST, limit)
-        # This many fit in an answer even at the largest size that Victoria stores.
-        return self._ask(query, _OLDEST, 100)
-
-    def _ask(self, query: Query, pipe: str, limit: int) -> tuple[list[Row], bool]:
-        groups = grouped(self._filters(query))
-        answers = [self.select.query(f"{self._window()} {group} | {pipe} {limit + 1}") for group in groups]
-        return _union([rows[:limit] for rows in answers]), all(len(rows) <= limit for rows in answers)
-
-    def _found(self, rows: list[Row], caveats: list[str]) -> Found[R]:
+    def _records(self, rows: list[Row]) -> list[tuple[str, R]]:
+        """Each row's record, with its batch if we sent it."""
         records: list[tuple[str, R]] = []
         unmasked = Telemetry()
         for row in rows:
@@ -128,12 +139,7 @@ class VictoriaEngine(Engine[R]):
         # What did not pass our receiver was not masked there, and is about to reach summaries and judges.
         if unmasked:
             redact(self._host, unmasked)
-        distinct = self._distinct(sorted(records, key=lambda pair: pair[0]))
-        if trimmed := sum(TRIMMED in record.attributes for record in distinct):
-            caveats.append(
-                f"Long values were cut in {trimmed} of the {self.signal} records, to fit Victoria."
-            )
-        return Found(distinct, " ".join(caveats) or None)
+        return records
 
     def _copy_in(self, row: Row) -> R | None:
         if copy := row.get(self.prefix + COPY):
@@ -149,66 +155,37 @@ class VictoriaEngine(Engine[R]):
             yield from equals([self.prefix + STREAM], SESSION_STREAM + session)
             yield from equals([self.prefix + name for name in SESSION_IDS], session)
 
-    def write(self, streams: Mapping[str, list[R]]) -> list[str]:
-        now = self._host.now()
-        batch = f"b{to_ns(now):016x}{secrets.token_hex(4)}"
-        shipment = self._shipment(batch, to_ns(now))
+    def forward(
+        self, batch: str, streams: Mapping[str, list[R]], *, replacing: str | None = None
+    ) -> list[str]:
+        """Victoria goes first, so that nothing piles up here while it is down and senders keep trying."""
+        shipment = self._shipment(batch, to_ns(self._host.now()))
         for stream, records in streams.items():
             for record in records:
                 shipment.add(stream, record)
-        counts = {"records": shipment.records, "earliest_ns": shipment.earliest_ns}
-        with self._host.db.write() as connection:
-            mark = marks.insert().values(
-                signal=self.signal, streams=list(streams), batch=batch, marked_at=now
-            )
-            mark_id = connection.scalar(mark.values(counts).returning(marks.c.id))
-        try:
-            for body in shipment.bodies():
-                self._insert.insert(f"/insert/opentelemetry/v1/{self.signal}", body)
-        except SourceError:
-            # The sender will try again, under a new mark.
-            with suppress(StoreUnavailable):
-                self.acknowledge([Change(mark_id, [])])
-            raise
+        for body in shipment.bodies():
+            self._insert.insert(f"/insert/opentelemetry/v1/{self.signal}", body)
+        self.forwarded.hold(shipment, self._host.now(), replacing=replacing)
         return shipment.refused
 
-    def changes(self, limit: int) -> list[Change]:
-        oldest = sa.select(marks).where(marks.c.signal == self.signal).order_by(marks.c.id)
-        with self._host.db.read() as connection:
-            waiting = connection.execute(oldest.limit(_MARKS_AT_ONCE)).all()
-        stored = self._stored([mark for mark in waiting if mark.batch])
-        ready = []
-        for mark in waiting:
-            missing = mark.records - stored.get(mark.batch, 0) if mark.batch else 0
-            if missing > 0 and self._host.now() - mark.marked_at < PATIENCE:
-                continue
-            if missing > 0:
-                log.error("victoria.records_missing", extra={"signal": self.signal, "records": missing})
-            ready.append(Change(mark.id, mark.streams))
-        return ready[:limit]
+    def write(self, streams: Mapping[str, list[R]]) -> list[str]:
+        return self.forward(f"b{to_ns(self._host.now()):016x}{secrets.token_hex(4)}", streams)
 
-    def _stored(self, batches: Sequence[sa.Row[Any]]) -> dict[str, int]:
-        """How many records of each batch can be read. Victoria takes a second or two to show them."""
-        if not batches:
-            return {}
-        field, window = self.prefix + BATCH, since(min(mark.earliest_ns for mark in batches))
-        ours = either(among(field, [mark.batch for mark in batches]))
-        rows = self.select.query(f"{window} {ours} | stats by ({quote(field)}) {COUNT}")
-        return {row[field]: int(row["records"]) for row in rows}
+    def changes(self, limit: int) -> list[Change]:
+        oldest = (
+            sa.select(marks.c.id, marks.c.streams).where(marks.c.signal == self.signal).order_by(marks.c.id)
+        )
+        with self._host.db.read() as connection:
+            return [Change(*row) for row in connection.execute(oldest.limit(limit))]
 
     def acknowledge(self, changes: Sequence[Change]) -> None:
         with self._host.db.write() as connection:
             connection.execute(marks.delete().where(marks.c.id.in_([change.id for change in changes])))
 
 
-def _union(answers: list[list[Row]]) -> list[Row]:
-    """Rows that several queries found count once, and repeats within one answer stay."""
-    if len(answers) == 1:
-        return answers[0]
-    counts: Counter[frozenset[tuple[str, str]]] = Counter()
-    for rows in answers:
-        counts |= Counter(frozenset(row.items()) for row in rows)
-    return [dict(fields) for fields in counts.elements()]
+def engines_of(host: Host) -> list[VictoriaEngine[Any]]:
+    engines: list[object] = [host.trace_engine, host.log_engine]
+    return [engine for engine in engines if isinstance(engine, VictoriaEngine)]
 
 
 def _columns(_host: Host) -> Any:
@@ -220,6 +197,7 @@ def _columns(_host: Host) -> Any:
 class VictoriaTraces(VictoriaEngine[Span], TraceEngine):
     signal = "traces"
     prefix = SPAN_PREFIX
+    ours = present(RESOURCE_PREFIX + OURS)
     copies = SPAN_COPIES
 
     def record_of(self, row: Row) -> Span:
@@ -228,7 +206,7 @@ class VictoriaTraces(VictoriaEngine[Span], TraceEngine):
     def _filters(self, query: Query) -> list[str]:
         fields = [SPAN_PREFIX + RUN_ID, RESOURCE_PREFIX + RUN_ID]
         by_run = (
-            f"trace_id:in({self._window()} {either(equals(fields, run_id))} | fields trace_id)"
+            f"trace_id:in({self._from_others()} {either(equals(fields, run_id))} | fields trace_id)"
             for run_id in filter(None, query.run_ids)
         )
         return [*self._stream_filters(query), *by_run]
@@ -249,27 +227,19 @@ class VictoriaTraces(VictoriaEngine[Span], TraceEngine):
         except Unrouted:
             jaeger.services(self.select)
 
-    def read(self, query: Query) -> Found[Span]:
+    def _search(self, query: Query, unwanted: list[str]) -> tuple[list[Row], list[str]]:
         try:
-            return super().read(query)
+            return super()._search(query, unwanted)
         except Unrouted:
             now = self._host.now()
             start, end = now - (self._lookback or timedelta(days=366)), now + timedelta(days=1)
-            return self._found(
-                jaeger.read_rows(self.select, query, to_ns(start), to_ns(end)), [jaeger.CAVEAT]
-            )
-
-    def _stored(self, batches: Sequence[sa.Row[Any]]) -> dict[str, int]:
-        try:
-            return super()._stored(batches)
-        except Unrouted:
-            shown = self._host.now() - _JAEGER_DELAY
-            return {mark.batch: mark.records for mark in batches if mark.marked_at < shown}
+            return jaeger.read_rows(self.select, query, to_ns(start), to_ns(end)), [jaeger.CAVEAT]
 
 
 class VictoriaLogs(VictoriaEngine[Log], LogEngine):
     signal = "logs"
     prefix = ""
+    ours = present(OURS)
     copies = LOG_COPIES
 
     def record_of(self, row: Row) -> Log:

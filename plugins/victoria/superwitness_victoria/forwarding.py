@@ -11,8 +11,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from superwitness.plugin.telemetry import Attributes, Log, Span, run_id_of
 from superwitness.plugin.text import as_text, clip
-from superwitness_victoria.copies import BODY, COPY, LOG_COPIES, SPAN_COPIES
-from superwitness_victoria.fields import BATCH, RUN_ID, STREAM
+from superwitness_victoria.copies import BODY, COPY, LOG_COPIES, SPAN_COPIES, Copier
+from superwitness_victoria.fields import BATCH, OURS, RUN_ID, STREAM
 
 # Victoria refuses a request of over 64 MiB.
 _REQUEST_BYTES = 16 * 2**20
@@ -25,7 +25,18 @@ _MAX_SHOWN = 100
 _MAX_EVENTS = 16
 # A numbered name, such as `llm.input_messages.7.content`, makes a new column for each number.
 _SHOWN_NAME = re.compile(r"[a-z][\w-]*(\.[a-z_][\w-]*)*", re.ASCII | re.IGNORECASE)
-_TAKEN = {COPY, BATCH, STREAM, "trace_id", "span_id", "severity", "severity_text", "severity_number", "error"}
+_TAKEN = {
+    COPY,
+    BATCH,
+    OURS,
+    STREAM,
+    "trace_id",
+    "span_id",
+    "severity",
+    "severity_text",
+    "severity_number",
+    "error",
+}
 
 
 class Columns:
@@ -72,12 +83,14 @@ class Shipment:
     """One write, as requests. A record with a time that Victoria might not retain is filed under now."""
 
     request_type: Any
+    copies: Copier[Any]
 
     def __init__(self, batch: str, now_ns: int, columns: Columns) -> None:
-        self.records = 0
-        self.earliest_ns = now_ns
+        self.kept: defaultdict[str, list[Any]] = defaultdict(list)
+        """Each stream's records, as they will be read back."""
+        self.filed_ns: defaultdict[str, list[int]] = defaultdict(list)
         self.refused: list[str] = []
-        self._batch = batch
+        self.batch = batch
         self._now_ns = now_ns
         self._columns = columns
         self._requests: list[Any] = []
@@ -90,39 +103,41 @@ class Shipment:
     def add(self, stream: str, record: Any) -> None:
         raise NotImplementedError
 
-    def _admit(self, stream: str, record: Span | Log, copy: str | None, texts: dict[str, str]) -> Attributes:
+    def _admit(self, stream: str, record: Span | Log, texts: dict[str, str]) -> dict[str, str]:
         """Count a record in and return our own fields for it, or refuse it and return none."""
-        if copy is None:
+        if not (written := self.copies.write(record, texts)):
             self.refused.append("a record is over Victoria's 2 MiB even with its long values cut")
             return {}
+        copy, as_kept = written
         if self._size >= _REQUEST_BYTES:
             self._requests.append(self.request_type())
             self._holders, self._size = {}, 0
         self._size += 2 * (len(copy) + sum(map(len, texts.values())))
-        self.records += 1
-        own = {COPY: copy, BATCH: self._batch}
+        self.kept[stream].append(as_kept)
+        own = {COPY: copy, BATCH: self.batch}
         if stream != record.trace_id:
             own[STREAM] = stream
         if (run_id := run_id_of(record)) and RUN_ID not in texts:
             own[RUN_ID] = run_id[:4096]
         return own
 
-    def _filed_at(self, unix_ns: int) -> int:
+    def _filed_at(self, stream: str, unix_ns: int) -> int:
         filed_ns = unix_ns if abs(unix_ns - self._now_ns) < _WINDOW_NS else self._now_ns
-        self.earliest_ns = min(self.earliest_ns, filed_ns)
+        self.filed_ns[stream].append(filed_ns)
         return filed_ns
 
 
 class SpanShipment(Shipment):
     request_type = ExportTraceServiceRequest
+    copies = SPAN_COPIES
 
     def add(self, stream: str, record: Span) -> None:
         name, service = clip(record.name, _SHOWN_CHARS), clip(record.resource.service, _SHOWN_CHARS)
         texts: dict[str, str] = {}
         view = _view(record.attributes, self._columns.of((service, name)), texts)
-        if not (own := self._admit(stream, record, SPAN_COPIES.write(record, texts), texts)):
+        if not (own := self._admit(stream, record, texts)):
             return
-        end_ns = self._filed_at(record.end_ns)
+        end_ns = self._filed_at(stream, record.end_ns)
         message = self._holder(record, service).add(
             trace_id=bytes.fromhex(record.trace_id),
             span_id=bytes.fromhex(record.span_id),
@@ -147,7 +162,7 @@ class SpanShipment(Shipment):
         if id(resource) not in self._holders:
             outer = self._requests[-1].resource_spans.add()
             view = _view(resource.attributes, self._columns.of(service))
-            _fill(outer.resource.attributes, view | {"service.name": service})
+            _fill(outer.resource.attributes, view | {"service.name": service, OURS: "true"})
             scope = {"name": resource.scope[:_SHOWN_CHARS], "version": resource.scope_version[:_SHOWN_CHARS]}
             self._holders[id(resource)] = outer.scope_spans.add(scope=scope).spans
         return self._holders[id(resource)]
@@ -155,6 +170,7 @@ class SpanShipment(Shipment):
 
 class LogShipment(Shipment):
     request_type = ExportLogsServiceRequest
+    copies = LOG_COPIES
 
     def add(self, stream: str, record: Log) -> None:
         service = clip(record.resource.service, _SHOWN_CHARS)
@@ -165,10 +181,10 @@ class LogShipment(Shipment):
             shadowed.pop("service.name", None)
         if type(record.body) is str and len(record.body) >= _LONG_TEXT:
             texts[BODY] = record.body
-        if not (own := self._admit(stream, record, LOG_COPIES.write(record, texts), texts)):
+        if not (own := self._admit(stream, record, texts)):
             return
         message = self._holder(service).add(
-            time_unix_nano=self._filed_at(record.at_ns),
+            time_unix_nano=self._filed_at(stream, record.at_ns),
             trace_id=bytes.fromhex(record.trace_id),
             span_id=bytes.fromhex(record.span_id),
             severity_number=record.severity if 0 <= record.severity <= 24 else 0,
@@ -182,6 +198,6 @@ class LogShipment(Shipment):
         # Each distinct resource is a stream in VictoriaLogs, so the others' attributes go on the record.
         if service not in self._holders:
             outer = self._requests[-1].resource_logs.add()
-            _fill(outer.resource.attributes, {"service.name": service})
+            _fill(outer.resource.attributes, {"service.name": service, OURS: "true"})
             self._holders[service] = outer.scope_logs.add().log_records
         return self._holders[service]

@@ -35,7 +35,8 @@ class VictoriaSettings(PluginSettings):
         "", "Headers for every request to Victoria, such as a tenant's: `AccountID=7,ProjectID=0`."
     )
     victoria_lookback: Duration | None = Field(
-        None, description="How far back reads search. The default is all that the engine retains."
+        None,
+        description="How far back to search for what was sent straight to Victoria. Unset, no limit.",
     )
     victoria_discover: bool = Field(True, description="List runs that were sent straight to Victoria too.")
 

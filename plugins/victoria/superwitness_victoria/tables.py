@@ -10,16 +10,38 @@ from superwitness.plugin.store import Json, Serial, UtcTime, table_of
 
 
 class MarkRow(SQLModel, table=True):
-    """Streams that are to be summarised. With a `batch`, not before its `records` can be read."""
+    """Streams that are to be summarised."""
 
     __tablename__ = "victoria_marks"
     id: int = Field(sa_type=Serial, primary_key=True)
     signal: str
     streams: Any = Field(sa_type=Json)
-    batch: str | None
-    records: int | None
-    earliest_ns: int | None = Field(sa_type=sa.BigInteger)
     marked_at: datetime = Field(sa_type=UtcTime)
+
+
+class HeldRow(SQLModel, table=True):
+    """What one write had for one stream. `data` is the records in MessagePack, `size` bytes, under zstd."""
+
+    __tablename__ = "victoria_held"
+    stream: str = Field(primary_key=True)
+    batch: str = Field(primary_key=True)
+    signal: str
+    sent_at: datetime = Field(sa_type=UtcTime)
+    earliest_ns: int = Field(sa_type=sa.BigInteger)
+    latest_ns: int = Field(sa_type=sa.BigInteger)
+    records: int
+    size: int = Field(sa_type=sa.BigInteger)
+    data: bytes
+
+
+class FiledRow(SQLModel, table=True):
+    """Between which times Victoria has filed the records of a stream that we forwarded and hold no longer."""
+
+    __tablename__ = "victoria_filed"
+    stream: str = Field(primary_key=True)
+    signal: str = Field(primary_key=True)
+    earliest_ns: int = Field(sa_type=sa.BigInteger)
+    latest_ns: int = Field(sa_type=sa.BigInteger)
 
 
 class PeriodRow(SQLModel, table=True):
@@ -32,4 +54,6 @@ class PeriodRow(SQLModel, table=True):
 
 
 marks = table_of(MarkRow)
+held = table_of(HeldRow)
+filed = table_of(FiledRow)
 periods = table_of(PeriodRow)

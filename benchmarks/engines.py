@@ -1,0 +1,85 @@
+"""Ingest into each store, side by side: `python -m benchmarks.engines`.
+
+The Victoria columns need victoria-traces and victoria-logs on PATH.
+"""
+
+import argparse
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import psutil
+
+from benchmarks.measuring import figure, hardware, ingest, print_table, warm_up
+from benchmarks.products import SuperWitness
+from benchmarks.workloads import LONG, SHORT, Workload, generate
+from tests.support.postgres import Postgres
+from tests.support.victoria import Victoria
+
+STORES = ("SQLite", "Postgres", "SQLite+Victoria", "Postgres+Victoria")
+Parts = dict[str, list[int]]
+"""The ids of each program's first processes."""
+
+
+@contextmanager
+def stores(name: str, storage_nodes: int = 0) -> Iterator[tuple[dict[str, str], Parts]]:
+    """Starts what one of `STORES` needs beside the server, and gives the settings for it."""
+    settings: dict[str, str] = {}
+    parts: Parts = {"Postgres": [], "Victoria": []}
+    with ExitStack() as stack:
+        if "Postgres" in name:
+            postgres = stack.enter_context(closing(Postgres(durable=True)))
+            settings |= postgres.new_database()
+            parts["Postgres"] = [int((postgres.folder / "data/postmaster.pid").read_text().split()[0])]
+        if "Victoria" in name:
+            victoria = stack.enter_context(closing(Victoria(storage_nodes)))
+            settings |= victoria.new_tenant().settings
+            parts["Victoria"] = [daemon.process.pid for daemon in victoria.daemons]
+        yield settings, parts
+
+
+def cpu_s(parts: Parts) -> dict[str, float]:
+    def of(process: psutil.Process) -> float:
+        return sum(sum(one.cpu_times()[:4]) for one in (process, *process.children(recursive=True)))
+
+    return {name: sum(of(psutil.Process(pid)) for pid in pids) for name, pids in parts.items()}
+
+
+def measure(store: str, workload: Workload) -> dict[str, float]:
+    with stores(store) as (settings, parts), SuperWitness(settings) as server:
+        parts = {"SuperWitness": [server.process.pid]} | parts
+        warm_up(server)
+        before = cpu_s(parts)
+        return {"Spans stored a second": ingest(server, workload)} | {
+            f"CPU in {name}, µs a span": (spent - before[name]) / workload.spans * 1e6
+            for name, spent in cpu_s(parts).items()
+        }
+
+
+def main() -> None:
+    usable = [store for store in STORES if "Victoria" not in store or shutil.which("victoria-traces")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", action="append", choices=STORES)
+    parser.add_argument("--scale", type=int, default=4, help="times the size of the peers' workloads")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    workloads = [generate(shape, options.scale * shape.runs, options.seed) for shape in (SHORT, LONG)]
+    print(f"{hardware()}; seed {options.seed}; {' / '.join(f'{w.spans:,}' for w in workloads)} spans\n")
+    results = {store: [measure(store, one) for one in workloads] for store in options.store or usable}
+    print_table(
+        ["short / long", *results],
+        (
+            [
+                name,
+                *(
+                    " / ".join(figure(one[name]) for one in both) if both[0][name] else ""
+                    for both in results.values()
+                ),
+            ]
+            for name in next(iter(results.values()))[0]
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from superwitness.statistics.correction import corrected_mean
-from superwitness.statistics.decisions import critical_value, decide, level
-from superwitness.statistics.differences import paired_scores, unpaired_scores
+from superwitness.statistics.decisions import critical_value, level
+from superwitness.statistics.differences import paired_scores, paired_tail, unpaired_scores, unpaired_tail
 from superwitness.statistics.means import mean_of
 
 RATES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
@@ -39,8 +39,15 @@ def decision_at(sides, runs, mode, paired):
     means = [
         np.append(side[:whole].mean(axis=1), side[whole, :part].mean() if part else []) for side in sides
     ]
-    test = paired_scores if paired else unpaired_scores
-    return decide(test(*means, level(mode, runs)).interval, 0)
+    return winner(*means, level(mode, runs), paired)
+
+
+def winner(baseline, candidate, alpha, paired):
+    """An interval leaves out zero just when its test rejects, and the test alone is far quicker."""
+    tail = paired_tail if paired else unpaired_tail
+    if tail(baseline, candidate)(0) < alpha / 2:
+        return "better"
+    return "worse" if tail(candidate, baseline)(0) < alpha / 2 else "undecided"
 
 
 def rough_scores(sides, paired):
@@ -86,6 +93,25 @@ def false_winners(repeats, mode, runs, *, rate=0.7, paired=False, cluster=1):
         elif rough_scores(sides, paired)[-1] > 1.75:
             winners += decision_at(sides, runs, mode, paired) != "undecided"
     return winners / repeats
+
+
+def with_rare_losses(cases, share, usual, rare):
+    """Each sample in which about this share of the cases have the `rare` value, with its exact chance."""
+    for count in range(cases + 1):
+        if (chance := stats.binom.pmf(count, cases, share)) > 1e-5:
+            yield chance, np.repeat([usual, rare], [cases - count, count])
+
+
+def skewed_false_winners(cases, share, *, paired):
+    """The candidate is a little better on most cases, and fails on a share of them, which evens it out."""
+    baseline = np.full(cases, 0.9 * (1 - share))
+    samples = with_rare_losses(cases, share, 0.9, 0)
+    return sum(chance for chance, each in samples if winner(baseline, each, 0.05, paired) != "undecided")
+
+
+def skewed_coverage(cases, share):
+    samples = with_rare_losses(cases, share, 0.9, 0)
+    return sum(chance for chance, each in samples if covers(mean_of(each).interval, 0.9 * (1 - share)))
 
 
 def ordinary_false_winners(repeats, runs):
@@ -150,6 +176,11 @@ def main(repeats):
                 tries = repeats * (10 if mode == "fixed" else 1)
                 rate = false_winners(tries, mode, runs, paired=paired, cluster=cluster)
                 print(f"False winners, {mode}, {runs} runs, {paired=}, {cluster} a case: {rate:.1%}")
+    skews = [(cases, share) for cases in range(10, 101) for share in (0.02, 0.05, 0.1, 0.2)]
+    for paired in (False, True):
+        highest = max(skewed_false_winners(*skew, paired=paired) for skew in skews)
+        print(f"Most false winners with rare losses, {paired=}: {highest:.1%}")
+    print(f"Lowest coverage with rare losses: {min(skewed_coverage(*skew) for skew in skews):.1%}")
     print(f"Live mode finds 0.70 against 0.80 within 500 runs: {live_power(repeats):.1%}")
     grid = [(rate, cases) for rate in RATES for cases in SIZES]
     print(f"Lowest coverage, one run a case: {min(exact_coverage(*cell) for cell in grid):.1%}")

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from superwitness.statistics.means import UNSEEN, Floats, Integers, Interval, exact_interval
+from superwitness.statistics.means import Floats, Integers, Interval, exact_interval
+
+UNSEEN = 1.0
+"""The squared deviation of one extreme score. The variance allows for it, as a small sample may miss it."""
 
 
 class Correction(NamedTuple):

@@ -1,6 +1,6 @@
 """Differences between two samples: the candidate's mean less the baseline's.
 
-Scores get melded intervals, which leave out zero exactly when the matching exact test rejects, so a
+An interval for scores holds the differences that its test does not reject, so a
 decision, its interval and its p-value never contradict each other.
 """
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from superwitness.statistics.means import ALPHA, UNSEEN, Floats, Interval, effective_size
+from superwitness.statistics.means import ALPHA, Floats, Interval, plausible_means
 
 # Expectations are sums over quantiles that are evenly spaced on the normal scale, which reaches far tails.
 _NORMAL = np.linspace(-7.5, 7.5, 301)
@@ -29,20 +29,7 @@ class Difference(NamedTuple):
     p_value: float | None
 
 
-class _Beta:
-    def __init__(self, a: float, b: float) -> None:
-        # A count of zero stands for a point mass at that end.
-        self.a, self.b = max(a, 1e-12), max(b, 1e-12)
-        self.variance = a * b / ((a + b) ** 2 * (a + b + 1))
-
-    def below(self, values: Floats) -> Floats:
-        return special.betainc(self.a, self.b, np.clip(values, 0, 1))
-
-    def quantiles(self) -> Floats:
-        return np.clip(special.betaincinv(self.a, self.b, _LEVELS), 1e-300, 1)
-
-
-def _melded(estimate: float, tail: Tail, mirrored: Tail, alpha: float) -> Difference:
+def _inverted(tail: Tail, mirrored: Tail, estimate: float, alpha: float) -> Difference:
     def limit(of: Tail) -> float:
         grid = range(-_STEPS, _STEPS + 1)
         first_kept = grid[min(bisect_left(grid, alpha / 2, key=lambda step: of(step / _STEPS)), 2 * _STEPS)]
@@ -52,45 +39,45 @@ def _melded(estimate: float, tail: Tail, mirrored: Tail, alpha: float) -> Differ
     return Difference(estimate, interval, min(1.0, 2 * tail(0), 2 * mirrored(0)))
 
 
-def _unpaired_tail(baseline: Floats, candidate: Floats) -> Tail:
-    size, rate = effective_size(baseline), float(baseline.mean())
-    upper = _Beta(rate * size + 1, (1 - rate) * size)
-    size, rate = effective_size(candidate), float(candidate.mean())
-    lower = _Beta(rate * size, (1 - rate) * size + 1)
+def unpaired_tail(baseline: Floats, candidate: Floats) -> Tail:
+    """Fay, Proschan and Brittain's (2015) melding. For passes and fails, it is Fisher's exact test."""
+    upper, lower = plausible_means(baseline, unseen=1), plausible_means(candidate, unseen=0)
     # Summing over the narrower of the two keeps the summand smooth.
     if upper.variance <= lower.variance:
-        points = upper.quantiles()
+        points = upper.quantiles(_LEVELS)
         return lambda shift: float(_WEIGHTS @ lower.below(points + shift))
-    points = lower.quantiles()
+    points = lower.quantiles(_LEVELS)
     return lambda shift: float(_WEIGHTS @ (1 - upper.below(points - shift)))
 
 
 def unpaired_scores(baseline: Floats, candidate: Floats, alpha: float = ALPHA) -> Difference:
-    """Fay, Proschan and Brittain (2015), on effective sizes. For passes and fails, Fisher's central test."""
-    estimate = float(candidate.mean() - baseline.mean())
-    return _melded(estimate, _unpaired_tail(baseline, candidate), _unpaired_tail(candidate, baseline), alpha)
+    tails = unpaired_tail(baseline, candidate), unpaired_tail(candidate, baseline)
+    return _inverted(*tails, float(candidate.mean() - baseline.mean()), alpha)
 
 
-def _paired_tail(gains: float, losses: float, size: float) -> Tail:
-    changed = gains + losses
-    gaining = _Beta(gains, losses + 1)
-    fewest = _Beta(changed, size - changed + 1).quantiles()
-    most = _Beta(changed + 1, max(size - changed, 0)).quantiles()
-    return lambda shift: float(_WEIGHTS @ gaining.below((1 + shift / (fewest if shift > 0 else most)) / 2))
+def paired_tail(baseline: Floats, candidate: Floats) -> Tail:
+    """Gaffke's (2005) test of a bounded mean. For passes and fails, it is McNemar's exact test.
+
+    The p-value is the chance that, under exponential weights, the gains are outweighed by the losses and one
+    whole loss that the sample may just have missed. We take each of the two sums to have the gamma
+    distribution with its mean and variance, which is exact where its terms are of one size.
+    """
+    changes, counts = np.unique(np.append(candidate - baseline, -1), return_counts=True)
+
+    def tail(shift: float) -> float:
+        gains, losses = (np.maximum(sign * (changes - shift), 0) for sign in (1, -1))
+        gained, lost = counts @ gains, counts @ losses
+        if not (gained and lost):
+            return float(not gained)
+        gain, loss = counts @ gains**2 / gained, counts @ losses**2 / lost
+        return float(special.betainc(gained / gain, lost / loss, loss / (gain + loss)))
+
+    return tail
 
 
 def paired_scores(baseline: Floats, candidate: Floats, alpha: float = ALPHA) -> Difference:
-    """Fay and Lumbard (2021). For passes and fails, McNemar's exact test.
-
-    We extend it to partial changes by counting them in a unit that gives the counts the variance of a
-    sign-flip test, with `UNSEEN` added. Whole changes count as one each.
-    """
-    changes = candidate - baseline
-    scale = (np.abs(changes).sum() + UNSEEN) / ((changes**2).sum() + UNSEEN)
-    gains, losses = (float(scale * np.maximum(signed, 0).sum()) for signed in (changes, -changes))
-    size = float(scale * len(changes))
-    tails = _paired_tail(gains, losses, size), _paired_tail(losses, gains, size)
-    return _melded(float(changes.mean()), *tails, alpha)
+    tails = paired_tail(baseline, candidate), paired_tail(candidate, baseline)
+    return _inverted(*tails, float((candidate - baseline).mean()), alpha)
 
 
 def _student(estimate: float, samples: list[Floats], alpha: float) -> Difference:

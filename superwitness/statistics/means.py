@@ -12,8 +12,6 @@ Mask = NDArray[np.bool_]
 Interval = tuple[float, float]
 
 ALPHA = 0.05
-UNSEEN = 1.0
-"""The squared deviation of one extreme score. Variances allow for it, as a small sample may miss it."""
 
 
 class Estimate(NamedTuple):
@@ -31,22 +29,45 @@ def cluster_means(values: Floats, clusters: Integers, count: int = 0) -> Floats:
     return means
 
 
-def exact_interval(rate: float, size: float, alpha: float = ALPHA) -> Interval:
-    """Clopper and Pearson (1934), in the beta form that takes fractional counts."""
-    hits, misses = rate * size, (1 - rate) * size
-    low = special.betaincinv(hits, misses + 1, alpha / 2) if hits > 0 else 0
-    high = special.betaincinv(hits + 1, misses, 1 - alpha / 2) if misses > 0 else 1
+class Beta(NamedTuple):
+    """A beta distribution, in which a count of zero stands for a point mass at that end."""
+
+    a: float
+    b: float
+
+    @property
+    def variance(self) -> float:
+        return self.a * self.b / ((self.a + self.b) ** 2 * (self.a + self.b + 1))
+
+    def below(self, values: Floats) -> Floats:
+        return special.betainc(*np.maximum(self, 1e-12), np.clip(values, 0, 1))
+
+    def quantiles(self, levels: ArrayLike) -> Floats:
+        return special.betaincinv(*np.maximum(self, 1e-12), levels)
+
+
+def _between(lower: Beta, upper: Beta, alpha: float) -> Interval:
+    low = lower.quantiles(alpha / 2) if lower.a > 0 else 0
+    high = upper.quantiles(1 - alpha / 2) if upper.b > 0 else 1
     return float(low), float(high)
 
 
-def effective_size(scores: Floats) -> float:
-    """How many pass-or-fail trials would tell as much as these independent scores.
+def exact_interval(rate: float, size: float, alpha: float = ALPHA) -> Interval:
+    """Clopper and Pearson (1934), in the beta form that takes fractional counts."""
+    hits, misses = rate * size, (1 - rate) * size
+    return _between(Beta(hits, misses + 1), Beta(hits + 1, misses), alpha)
 
-    After Korn and Graubard (1998). They allow for an estimated variance with Student's t, which does nothing
-    when all scores are alike; we add `UNSEEN` instead. For passes and fails the answer is their number.
+
+def plausible_means(scores: Floats, unseen: float) -> Beta:
+    """The means that these scores allow, if the sample has just missed one of `unseen`, which is 0 or 1.
+
+    Gaffke's (2005) bound is a quantile of the mean of them all under uniform Dirichlet weights. We take the
+    beta distribution with the same mean and variance, which for passes and fails is Clopper and Pearson's.
     """
-    mean, size = scores.mean(), len(scores)
-    return float(size * (size * mean * (1 - mean) + UNSEEN) / (size * scores.var() + UNSEEN))
+    padded = np.append(scores, unseen)
+    mean, variance = float(padded.mean()), float(padded.var())
+    size = mean * (1 - mean) * (len(padded) + 1) / variance - 1 if variance else len(padded)
+    return Beta(mean * size, (1 - mean) * size)
 
 
 def mean_of(values: ArrayLike) -> Estimate:
@@ -54,7 +75,7 @@ def mean_of(values: ArrayLike) -> Estimate:
     scores = np.asarray(values, dtype=np.float64)
     mean = float(scores.mean())
     error = float(scores.std(ddof=1) / np.sqrt(len(scores))) if len(scores) > 1 else None
-    return Estimate(mean, exact_interval(mean, effective_size(scores)), error)
+    return Estimate(mean, _between(plausible_means(scores, 0), plausible_means(scores, 1), ALPHA), error)
 
 
 def design_effect(hits: Mask, clusters: Integers) -> float:

@@ -12,6 +12,13 @@ def test_equal_configurations_seldom_have_a_winner(mode, runs, cluster, paired):
     assert simulation.false_winners(200, mode, runs, paired=paired, cluster=cluster) <= 0.05
 
 
+@pytest.mark.parametrize(("cases", "share"), [(21, 0.1), (25, 0.1), (45, 0.05), (100, 0.02)])
+def test_rare_large_losses_that_a_sample_can_miss_make_no_winner(cases, share):
+    assert simulation.skewed_false_winners(cases, share, paired=True) <= 0.03
+    assert simulation.skewed_false_winners(cases, share, paired=False) <= 0.05
+    assert simulation.skewed_coverage(cases, share) >= 0.945
+
+
 def test_watching_an_ordinary_interval_often_finds_a_false_winner():
     assert simulation.ordinary_false_winners(200, 2000) > 0.4
 

@@ -18,6 +18,7 @@ from superwitness.verdicts.rubrics import find_rubric as find_rubric
 from superwitness.verdicts.rubrics import rubric_of as rubric_of
 from superwitness.verdicts.sinks import VerdictSink as VerdictSink
 from superwitness.verdicts.subjects import check_may_judge as check_may_judge
+from superwitness.verdicts.tables import SCORER as SCORER
 from superwitness.verdicts.tables import verdict_outbox as verdict_outbox
 from superwitness.verdicts.tables import verdict_reasons as verdict_reasons
 from superwitness.verdicts.tables import verdicts as verdicts

@@ -21,7 +21,7 @@ from superwitness.runs.tables import (
 )
 from superwitness.search.index import holds_words
 from superwitness.settings import SOURCE_NAME
-from superwitness.verdicts.history import IS_CURRENT
+from superwitness.verdicts.history import BY_SCORER, IS_CURRENT
 from superwitness.verdicts.tables import verdicts
 
 if TYPE_CHECKING:
@@ -48,9 +48,6 @@ def _is_judged(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     )
 
 
-IS_JUDGED = _is_judged(verdicts.c.basis != "vote")
-
-
 def _has_verdict(word: str, *, many: bool) -> sa.ColumnElement[bool]:
     said = (verdicts.c.value[kind].as_string() == word for kind in ("decision", "label"))
     wanted = [IS_CURRENT] if word == "any" else [sa.or_(*said), IS_CURRENT]
@@ -74,7 +71,7 @@ class RunFilter(Arguments):
     executor: str | None = Field(None, description="Runs that this principal did.")
     since: Time | None = Field(None, description="Runs that started at or after this RFC 3339 time.")
     until: Time | None = Field(None, description="Runs that started before this time.")
-    needs_verdict: bool = Field(False, description="Only finished runs that nobody has judged.")
+    needs_verdict: bool = Field(False, description="Only finished runs that nobody but a scorer has judged.")
     stage_key: str | None = Field(None, description="Runs reported with this stage.")
     config: Selector | None = Field(None, description="Runs with these facets: `version=2,model=gpt-5`.")
     session: str | None = Field(None, description="Runs of this session.")
@@ -113,7 +110,7 @@ class RunFilter(Arguments):
         if self.until:
             found.append(runs.c.sort_at < self.until)
         if self.needs_verdict:
-            found += [IS_FINISHED, ~IS_JUDGED]
+            found += [IS_FINISHED, ~_is_judged(verdicts.c.basis != "vote", ~BY_SCORER)]
         if self.config:
             found.append(selects(self.config))
         if self.q and self.q.strip():

@@ -1,4 +1,4 @@
-"""Lists of runs and of projects."""
+"""Lists of runs."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from superwitness.host import Host
 
 MAX_RUNS = 200
+NEWEST_FIRST = runs.c.sort_at.desc(), runs.c.source, runs.c.external_ref
 _MANY_RUNS = 2000
 
 
@@ -141,11 +142,11 @@ def list_runs(context: Context, args: ListRuns) -> RunList:
     }
     matches = sum(by_status.values())
     # Finding none can take as long as counting them did.
-    page = page_of_runs(context.host, args, matches) if matches or args.cursor else ([], None)
+    page = _page_of_runs(context.host, args, matches) if matches or args.cursor else ([], None)
     return RunList(*page, by_status)
 
 
-def page_of_runs(host: "Host", args: ListRuns, matches: int) -> tuple[list[ListedRun], str | None]:
+def _page_of_runs(host: "Host", args: ListRuns, matches: int) -> tuple[list[ListedRun], str | None]:
     """The runs and the next cursor, without counting again. `matches` only guides the query's plan."""
     limit = min(args.limit, MAX_RUNS)
     page = sa.select(runs).where(*args.conditions(host, many=matches > _MANY_RUNS))
@@ -153,7 +154,7 @@ def page_of_runs(host: "Host", args: ListRuns, matches: int) -> tuple[list[Liste
         last = read_cursor(args.cursor, _Position)
         later_name = sa.tuple_(runs.c.source, runs.c.external_ref) > (last.s, last.r)
         page = page.where(runs.c.sort_at <= last.t, sa.or_(runs.c.sort_at < last.t, later_name))
-    page = page.order_by(runs.c.sort_at.desc(), runs.c.source, runs.c.external_ref).limit(limit + 1)
+    page = page.order_by(*NEWEST_FIRST).limit(limit + 1)
     with host.db.read() as connection:
         rows = connection.execute(page).all()
         latest = latest_verdicts(connection, [row.ref for row in rows[:limit]])
@@ -163,29 +164,3 @@ def page_of_runs(host: "Host", args: ListRuns, matches: int) -> tuple[list[Liste
         for run, match in zip(listed, find_matches(host, rows[:limit], args.q), strict=True):
             run.match = match
     return listed, write_cursor(_Position(end.sort_at, end.source, end.external_ref)) if end else None
-
-
-class ListedScope(Struct):
-    source: str
-    id: str
-    name: str | None
-    runs: int
-
-
-class ScopeList(Struct):
-    scopes: list[ListedScope]
-
-
-@operation("GET /v1/scopes", grant="read", command="projects")
-def list_scopes(context: Context) -> ScopeList:
-    """List the projects of each source, with their numbers of runs."""
-    shown = [runs.c.scope_id.is_not(None), *RunFilter().conditions(context.host)]
-    # To spare itself a sort, SQLite would read the runs out of order, through the index of sources.
-    group = runs.c.source + sa.literal_column("''", sa.Text), runs.c.scope_id, runs.c.scope_name
-    named = sa.select(*group, sa.func.count()).where(*shown).group_by(*group)
-    scopes: dict[tuple[str, str], ListedScope] = {}
-    with context.host.db.read() as connection:
-        for source, id, name, count in connection.execute(named.order_by(sa.func.max(runs.c.updated_at))):
-            scope = scopes.setdefault((source, id), ListedScope(source, id, name, 0))
-            scope.name, scope.runs = name, scope.runs + count
-    return ScopeList([scopes[key] for key in sorted(scopes)])

@@ -14,13 +14,15 @@ from superwitness.runs.tables import run_aliases
 from superwitness.store.lists import among_given
 from superwitness.times import format_sortable
 from superwitness.verdicts.subjects import check_subject_ref
-from superwitness.verdicts.tables import SubjectKind, verdict_comments, verdict_reasons, verdicts
+from superwitness.verdicts.tables import SCORER, SubjectKind, verdict_comments, verdict_reasons, verdicts
 
 MAX_VERDICTS = 1000
 
 _later = verdicts.alias("later")
 IS_CURRENT = ~sa.exists().where(_later.c.supersedes == verdicts.c.id)
 """The condition that a verdict has not been superseded."""
+BY_SCORER = verdicts.c.judge.startswith(SCORER)
+"""Rules score runs unasked, so these verdicts neither hide others nor stand in for a review."""
 WITH_REASONS = (
     sa.select(
         *(column for column in verdicts.c if column.name != "comment"),
@@ -72,25 +74,28 @@ class LatestVerdict(Struct):
 
 
 _ALIASES = sa.select(run_aliases).where(among_given(run_aliases.c.ref, "refs"))
-_CURRENT_ON_RUNS = (
-    sa.select(verdicts)
-    .where(verdicts.c.subject_kind == "run", among_given(verdicts.c.subject_ref, "names"))
-    .where(verdicts.c.basis != "vote", IS_CURRENT)
-    .order_by(*OLDEST_FIRST)
+ON_NAMED_RUNS = verdicts.c.subject_kind == "run", among_given(verdicts.c.subject_ref, "names"), IS_CURRENT
+"""Conditions for the current verdicts on some runs. The parameter `names` is from `names_of_runs`."""
+_LATEST_LAST = (
+    sa.select(verdicts.c.subject_ref, *(verdicts.c[name] for name in LatestVerdict.__struct_fields__))
+    .where(*ON_NAMED_RUNS, verdicts.c.basis != "vote")
+    .order_by(BY_SCORER.desc(), *OLDEST_FIRST)
 )
 
 
+def names_of_runs(connection: sa.Connection, refs: Sequence[str]) -> dict[str, str]:
+    """Every name of these runs, with the ref that it stands for."""
+    aliases = connection.execute(_ALIASES, {"refs": refs})
+    return {ref: ref for ref in refs} | {row.alias: row.ref for row in aliases}
+
+
 def latest_verdicts(connection: sa.Connection, refs: Sequence[str]) -> dict[str, LatestVerdict]:
-    """The newest current verdict on each of these runs, under any of its names. A user's vote is not one."""
-    names = {ref: ref for ref in refs} | {
-        row.alias: row.ref for row in connection.execute(_ALIASES, {"refs": refs})
-    }
-    newest = {names[row.subject_ref]: row for row in connection.execute(_CURRENT_ON_RUNS, {"names": names})}
+    """The newest current verdict on each run; a scorer's only if there is no other. A vote is not one."""
+    names = names_of_runs(connection, refs)
+    rows = connection.execute(_LATEST_LAST, {"names": names})
     return {
-        ref: LatestVerdict(
-            row.id, row.judge, row.judge_kind, row.standard, row.value, format_sortable(row.created_at)
-        )
-        for ref, row in newest.items()
+        names[name]: LatestVerdict(id, judge, kind, standard, value, format_sortable(at))
+        for name, id, judge, kind, standard, value, at in rows
     }
 
 

@@ -12,6 +12,8 @@ SubjectKind = Literal["run", "attempt", "eval_case_run", "session"]
 JudgeKind = Literal["human", "agent", "grader", "rule"]
 Basis = Literal["review", "audit", "vote", "outcome"]
 """A chosen review, a review of a randomly drawn run, an end user's vote, or what really happened."""
+SCORER = "scorer:"
+"""How the judge of a verdict begins if one of this server's own scorers gave it."""
 
 
 class RubricRow(SQLModel, table=True):

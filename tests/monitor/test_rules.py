@@ -48,6 +48,18 @@ def test_a_rule_scores_the_runs_that_it_selects_once_and_backfills_the_rest(serv
     assert server.post("/v1/rules/no/backfill")["queued"] == 0
 
 
+def test_a_rule_neither_stands_in_for_a_review_nor_hides_one(server):
+    reviewed, waiting = send_runs(server, {}, {})
+    value = {"standard": "rubric:success@1", "value": {"decision": "fail"}}
+    server.post("/v1/verdicts", idempotency_key="k", subject_kind="run", subject_ref=reviewed, **value)
+    add_rule(server, "no", "refusal")
+    server.post("/v1/rules/no/backfill")
+    assert swept(server, "no")["scored"] == 2
+    latest = {run["ref"]: run["latest_verdict"]["judge_kind"] for run in server.get("/v1/runs")["runs"]}
+    assert latest == {reviewed: "human", waiting: "rule"}
+    assert [run["ref"] for run in server.get("/v1/runs", needs_verdict=True)["runs"]] == [waiting]
+
+
 @on_sqlite
 def test_a_tenth_of_sessions_stays_a_tenth_over_many_sweeps(server):
     add_rule(server, "tenth", "refusal", on="session", sample=0.1, min_turns=1)

@@ -19,6 +19,7 @@ from superwitness.runs.rollups import FOLD
 
 SENT, SMALL, GROWTH = 100, 600, 4
 VERSIONS = "baseline=version=1&candidate=version=2"
+EXPORT = "/runs/export?tool=read_file"
 # Each read, with the most queries that it may make.
 FLAT = {
     "/v1/runs": 6,
@@ -29,6 +30,7 @@ FLAT = {
     "/v1/{run}/replay": 8,
     "/v1/verdicts?subject_kind=run&subject_ref=otlp:{trace}": 6,
     "/v1/stats": 3,
+    "/v1/sessions?limit=5": 3,
     "/runs": 8,
     "/{run}": 20,
 }
@@ -40,11 +42,12 @@ LINEAR = {
     "/v1/stats/latency": 2,
     "/v1/stats/breakdown?by=model": 2,
     "/v1/scopes": 2,
-    "/v1/sessions": 2,
     "/v1/findings": 4,
     "/v1/scores?bucket=hour": 10,
     f"/v1/compare?{VERSIONS}": 16,
-    "/v1/calibration?limit=1": 16,
+    "/v1/calibration": 16,
+    "/v1/kpis": 22,
+    EXPORT: 22,
     "/v1/reviews": 6,
     "/?part=quality": 22,
 }
@@ -130,12 +133,9 @@ def test_a_read_of_every_run_takes_work_in_proportion(growth, path):
     assert large.steps <= 1.5 * GROWTH * small.steps + 5
 
 
-def test_an_export_counts_its_runs_once(watch):
-    store = watch()
-    store.grow(SMALL)
-    queries = store.work("/runs/export?tool=read_file").queries
-    assert sum("LIMIT" in statement and "run_usage" in statement for statement, _ in queries) > 1
-    assert sum("count(" in statement for statement, _ in queries) == 1
+def test_an_export_applies_its_filter_no_more_often_for_more_runs(growth):
+    filtered = [sum("run_usage" in statement for statement, _ in work.queries) for work in growth[EXPORT]]
+    assert 0 < filtered[0] == filtered[1]
 
 
 def test_postgres_reads_lists_and_single_runs_by_index_before_it_has_statistics(watch, postgres):

@@ -41,7 +41,7 @@ def _drawn(host: "Host", connection: sa.Connection, sample: Sample, standard: st
         verdicts.c.standard == standard, verdicts.c.basis == "audit", JUDGED_REF.not_in(refs)
     )
     drawn = sa.union(refs.where(draw.frame.in_(frames)), vouched)
-    return sample.among(sa.select(runs.c.id).where(runs.c.ref.in_(drawn)))
+    return sample.includes(sa.select(runs.c.id).where(runs.c.ref.in_(drawn)))
 
 
 def _covers(host: "Host", frame: RunFilter, sample: Sample, judged: Mask) -> bool:
@@ -49,7 +49,7 @@ def _covers(host: "Host", frame: RunFilter, sample: Sample, judged: Mask) -> boo
     is_no_narrower = all(getattr(sample.selection, name) == value for name, value in narrowed.items())
     if is_no_narrower and set(frame.origin) >= set(sample.selection.origin):
         return True
-    return bool(sample.among(sa.select(runs.c.id).where(*frame.conditions(host)))[judged].all())
+    return bool(sample.includes(sa.select(runs.c.id).where(*frame.conditions(host)))[judged].all())
 
 
 def correct(

@@ -21,12 +21,10 @@ from superwitness.quality.calibration import (
 from superwitness.quality.selection import Caveat, Evidence
 from superwitness.quality.values import unscorable, word_of, worth
 from superwitness.runs.refs import run_page
-from superwitness.runs.tables import run_aliases
 from superwitness.statistics.agreement import cohen_kappa, kappa_interval
 from superwitness.statistics.means import Integers, Mask, design_effect, rate_of
-from superwitness.verdicts.history import IS_CURRENT, OLDEST_FIRST, WITH_REASONS
+from superwitness.verdicts.history import OLDEST_FIRST, ON_NAMED_RUNS, WITH_REASONS, names_of_runs
 from superwitness.verdicts.rubrics import SUCCESS
-from superwitness.verdicts.tables import verdicts
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -170,15 +168,12 @@ class _Check:
 
     def _reasons(self, refs: list[str]) -> dict[str, str | None]:
         """What the judge last said of each of these runs."""
-        aliases = self.connection.execute(sa.select(run_aliases).where(run_aliases.c.ref.in_(refs)))
-        names = {ref: ref for ref in refs} | {row.alias: row.ref for row in aliases}
-        query = WITH_REASONS.where(
-            verdicts.c.subject_kind == "run", verdicts.c.subject_ref.in_(names), IS_CURRENT
-        )
+        names = names_of_runs(self.connection, refs)
+        query = WITH_REASONS.where(*ON_NAMED_RUNS).order_by(*OLDEST_FIRST)
         # Sifted here, because a database that is given the judge may read all of that judge's verdicts.
         return {
             names[row.subject_ref]: row.reason or row.comment or None
-            for row in self.connection.execute(query.order_by(*OLDEST_FIRST))
+            for row in self.connection.execute(query, {"names": names})
             if (row.judge, row.standard) == (self.judge, self.args.standard)
         }
 

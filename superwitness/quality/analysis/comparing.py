@@ -23,6 +23,7 @@ from superwitness.runs.tables import FINISHED, run_findings, runs
 from superwitness.statistics.decisions import Mode, decide, runs_needed
 from superwitness.statistics.means import ALPHA, Floats, Integers
 from superwitness.store.bulk import columns_of
+from superwitness.store.lists import among
 from superwitness.times import EPOCH, format_time
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def _changed(
 def _kinds_found(connection: sa.Connection, sample: Sample) -> tuple[Integers, NDArray[np.str_]]:
     """The ids of the runs that have findings, and the kinds. Asking by id spares reading the runs again."""
     run, ids = run_findings.c.run_id, sample.ids.tolist()
-    wanted = run.between(min(ids), max(ids)) if len(ids) > _FEW_RUNS else run.in_(ids)
+    wanted = run.between(min(ids), max(ids)) if len(ids) > _FEW_RUNS else among(run, ids)
     found, kinds = columns_of(connection, sa.select(run, run_findings.c.kind).where(wanted))
     mine = np.isin(found, sample.ids)
     return np.array(found, np.int64)[mine], np.array(kinds, np.str_)[mine]

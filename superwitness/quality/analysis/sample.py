@@ -16,6 +16,7 @@ from superwitness.runs.tables import runs
 from superwitness.statistics.means import Floats, Integers, Mask
 from superwitness.store.bulk import columns_of
 from superwitness.store.columns import microseconds
+from superwitness.store.lists import among
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -65,14 +66,14 @@ class Sample:
         """The position of each of these runs, or -1 where it is not in the sample."""
         return np.fromiter(map(self._positions.get, refs, repeat(-1)), np.int64, len(refs))
 
-    def among(self, query: sa.Select[Any]) -> Mask:
+    def includes(self, query: sa.Select[Any]) -> Mask:
         """Which runs are among the ids that a query gives."""
         return np.isin(self.ids, columns_of(self._connection, query)[0])
 
     def describe(self, positions: Iterable[int]) -> dict[int, sa.Row[Any]]:
         """The `ref` and `title` of a few runs, by position and in the order given."""
         wanted = {int(self.ids[at]): at for at in positions}
-        query = sa.select(runs.c.id, runs.c.ref, runs.c.title).where(runs.c.id.in_(wanted))
+        query = sa.select(runs.c.id, runs.c.ref, runs.c.title).where(among(runs.c.id, wanted))
         rows = {row.id: row for row in self._connection.execute(query)} if wanted else {}
         return {at: rows[id] for id, at in wanted.items()}
 

@@ -1,22 +1,30 @@
 """Every run that passes a filter, as a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import sqlalchemy as sa
 from msgspec import structs
 from starlette.responses import Response, StreamingResponse
 
 from superwitness.configurations.selectors import format_selector
 from superwitness.errors import Refusal
-from superwitness.runs.listing import MAX_RUNS, ListedRun, ListRuns, list_runs, page_of_runs
+from superwitness.host import Host
+from superwitness.runs.filters import RunFilter
+from superwitness.runs.listing import NEWEST_FIRST, ListedRun, list_runs, listed_run
+from superwitness.runs.tables import runs
 from superwitness.spreadsheets import write_csv
 from superwitness.steps.usage import RunUsage
+from superwitness.store.database import batched
+from superwitness.store.lists import among
 from superwitness.text import as_text, write_json
+from superwitness.verdicts.history import latest_verdicts
 from superwitness.web.formats import elapsed_ms
 from superwitness.web.parts import page
 from superwitness.web.periods import run_filter
 from superwitness.web.visits import Visit
 
+_RUNS_AT_ONCE = 500
 _AS_LISTED = ("ref", "title", "status", "started_at", "ended_at", "session_id", "case_id", "user_id", "error")
 _COLUMNS = (
     *_AS_LISTED,
@@ -44,27 +52,34 @@ def _cells(run: ListedRun) -> list[Any]:
     ]
 
 
+def _listed(host: Host, ids: Sequence[int]) -> list[ListedRun]:
+    with host.db.read() as connection:
+        rows = connection.execute(sa.select(runs).where(among(runs.c.id, ids)).order_by(*NEWEST_FIRST)).all()
+        latest = latest_verdicts(connection, [row.ref for row in rows])
+    return [listed_run(host, row, latest.get(row.ref)) for row in rows]
+
+
 @page("GET /runs/export")
 def export(visit: Visit) -> Response:
     """Download every run that passes a filter, as CSV or JSON Lines."""
-    chosen, format = run_filter(visit) | {"snippets": False}, visit.query.get("format", "csv")
+    chosen, format = run_filter(visit), visit.query.get("format", "csv")
     if format not in ("csv", "jsonl"):
         raise Refusal(400, "invalid_format", "format: must be csv or jsonl")
-    first = visit.call(list_runs, **chosen, limit=MAX_RUNS)
+    visit.call(list_runs, **chosen, limit=1, snippets=False)  # It refuses what the list would.
+    # The filter is applied once, and a slow download holds no connection.
+    matching = sa.select(runs.c.id).where(*RunFilter.model_validate(chosen).conditions(visit.host))
+    with visit.host.db.read() as connection:
+        ids = connection.scalars(matching.order_by(*NEWEST_FIRST)).all()
 
     def chunks() -> Iterator[bytes]:
-        runs, cursor = first.runs, first.next_cursor
         if format == "csv":
             yield write_csv([_COLUMNS]).encode()
-        while True:
+        for some in batched(ids, _RUNS_AT_ONCE):
+            listed = _listed(visit.host, some)
             if format == "csv":
-                yield write_csv(map(_cells, runs), continued=True).encode()
+                yield write_csv(map(_cells, listed), continued=True).encode()
             else:
-                yield b"".join(write_json(run) + b"\n" for run in runs)
-            if not cursor:
-                return
-            rest = ListRuns.model_validate(chosen | {"limit": MAX_RUNS, "cursor": cursor})
-            runs, cursor = page_of_runs(visit.host, rest, sum(first.counts.values()))
+                yield b"".join(write_json(run) + b"\n" for run in listed)
 
     kind = "text/csv" if format == "csv" else "application/x-ndjson"
     return StreamingResponse(

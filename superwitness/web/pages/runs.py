@@ -7,8 +7,8 @@ from superwitness.configurations.listing import list_configurations
 from superwitness.configurations.selectors import format_selector
 from superwitness.runs.breakdown import get_breakdown
 from superwitness.runs.finding_lists import list_findings
-from superwitness.runs.listing import list_runs, list_scopes
-from superwitness.runs.projects import project_names
+from superwitness.runs.listing import list_runs
+from superwitness.runs.projects import list_scopes, project_names
 from superwitness.runs.tables import ORIGINS, STATUSES
 from superwitness.web.parts import View, page
 from superwitness.web.periods import RANGES, given_filter, run_filter

@@ -9,7 +9,7 @@ from msgspec import Struct
 from pydantic import Field, ValidationError
 
 from superwitness.plugin import Arguments, Host, Refusal
-from superwitness.plugin.judging import CreateRubric, Rubric, add_rubric, find_rubric, rubric_of
+from superwitness.plugin.judging import SCORER, CreateRubric, Rubric, add_rubric, find_rubric, rubric_of
 from superwitness.plugin.text import format_time
 from superwitness_evals.access import NAME, Name
 from superwitness_evals.scorers.model import Config, ScorerKind
@@ -43,7 +43,7 @@ class Scorer(Struct):
 
 def scorer_of(row: sa.Row[Any]) -> Scorer:
     read = {"config": json.loads(row.config), "created_at": format_time(row.created_at)}
-    return Scorer(**{**row._mapping, **read}, judge=f"scorer:{row.name}@{row.version}")
+    return Scorer(**{**row._mapping, **read}, judge=f"{SCORER}{row.name}@{row.version}")
 
 
 def scorer_kinds(host: Host) -> dict[str, ScorerKind[Any]]:

@@ -6,7 +6,9 @@ The Victoria columns need victoria-traces and victoria-logs on PATH.
 import argparse
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 import psutil
 
@@ -21,33 +23,45 @@ Parts = dict[str, list[int]]
 """The ids of each program's first processes."""
 
 
+@dataclass
+class Stores:
+    """What runs beside the server."""
+
+    settings: dict[str, str] = field(default_factory=dict)
+    parts: Parts = field(default_factory=dict)
+    victoria: Any = None
+
+
 @contextmanager
-def stores(name: str, storage_nodes: int = 0) -> Iterator[tuple[dict[str, str], Parts]]:
-    """Starts what one of `STORES` needs beside the server, and gives the settings for it."""
-    settings: dict[str, str] = {}
-    parts: Parts = {"Postgres": [], "Victoria": []}
+def stores(name: str, storage_nodes: int = 0) -> Iterator[Stores]:
+    """Starts what one of `STORES` needs."""
+    beside = Stores(parts={"Postgres": [], "Victoria": []})
     with ExitStack() as stack:
         if "Postgres" in name:
             postgres = stack.enter_context(closing(Postgres(durable=True)))
-            settings |= postgres.new_database()
-            parts["Postgres"] = [int((postgres.folder / "data/postmaster.pid").read_text().split()[0])]
+            beside.settings |= postgres.new_database()
+            beside.parts["Postgres"] = [int((postgres.folder / "data/postmaster.pid").read_text().split()[0])]
         if "Victoria" in name:
-            victoria = stack.enter_context(closing(Victoria(storage_nodes)))
-            settings |= victoria.new_tenant().settings
-            parts["Victoria"] = [daemon.process.pid for daemon in victoria.daemons]
-        yield settings, parts
+            beside.victoria = stack.enter_context(closing(Victoria(storage_nodes)))
+            beside.settings |= beside.victoria.new_tenant().settings
+            beside.parts["Victoria"] = [daemon.process.pid for daemon in beside.victoria.daemons]
+        yield beside
 
 
 def cpu_s(parts: Parts) -> dict[str, float]:
     def of(process: psutil.Process) -> float:
-        return sum(sum(one.cpu_times()[:4]) for one in (process, *process.children(recursive=True)))
+        spent = sum(process.cpu_times()[:4])
+        for child in process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                spent += sum(child.cpu_times()[:4])
+        return spent
 
     return {name: sum(of(psutil.Process(pid)) for pid in pids) for name, pids in parts.items()}
 
 
 def measure(store: str, workload: Workload) -> dict[str, float]:
-    with stores(store) as (settings, parts), SuperWitness(settings) as server:
-        parts = {"SuperWitness": [server.process.pid]} | parts
+    with stores(store) as beside, SuperWitness(beside.settings) as server:
+        parts = {"SuperWitness": [server.process.pid]} | beside.parts
         warm_up(server)
         before = cpu_s(parts)
         return {"Spans stored a second": ingest(server, workload)} | {

@@ -1,139 +1,148 @@
-"""What each part of a fleet installation spends on a span: two servers, Postgres and a Victoria cluster.
+"""What each part of a fleet spends: two servers, Postgres and a Victoria cluster, on loopback.
 
-Run `python -m benchmarks.fleet [RUNS]` on Linux, with victoria-traces and victoria-logs on PATH.
+Run `python -m benchmarks.fleet` with victoria-traces and victoria-logs on PATH.
 """
 
-import json
-import os
+import argparse
 import random
 import re
-import statistics
-import string
-import sys
-import tempfile
+import secrets
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import contextmanager
+from typing import Any
 
 import sqlalchemy as sa
 
-from superwitness.testing.servers import ServerProcess, eventually
-from tests.support.otlp import T0, chat, messages, new_trace, pairs, span, tool
-from tests.support.postgres import Postgres
-from tests.support.victoria import Victoria, as_protobuf
+from benchmarks.engines import Stores, cpu_s, stores
+from benchmarks.measuring import figure, hardware, median_ms, print_table, send
+from benchmarks.products import SuperWitness
+from benchmarks.workloads import SHORT, Workload, generate
+from superwitness.host import Host
+from superwitness.plugin.telemetry import Query
+from superwitness.runs.rounds import STREAMS_AT_ONCE, SUMMARIES_LOCK
+from superwitness.runs.tables import RUNS_LOCK
+from superwitness.testing.servers import eventually
+from superwitness.text import number_hash
 
-TURNS, RUNS_A_REQUEST = 5, 25
-SPANS_A_RUN = 1 + 2 * TURNS
-chance = random.Random(1)
-WORDS = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9))) for _ in range(5000)]
-
-
-def prose(words):
-    return " ".join(chance.choices(WORDS, k=words))
-
-
-def run_spans(number, system):
-    """An agent that sends its whole conversation with each model call."""
-    trace, history, at = new_trace(), [("system", system), ("user", prose(40))], time.time() - T0 / 1e9
-    yield span(trace, 1, 0, {"run.id": f"run-{number}"}, start=at, end=at + 2 * TURNS)
-    for turn in range(1, TURNS + 1):
-        answer, result = prose(30), prose(50)
-        call = chat(500 * turn, 40, answered=answer, input__messages=messages(*history))
-        yield span(trace, 2 * turn, 1, call, name="chat", start=at + turn)
-        yield span(
-            trace, 2 * turn + 1, 1, tool("search", json.dumps({"q": prose(3)}), result), start=at + turn + 0.5
-        )
-        history += [("assistant", answer), ("user", result)]
+IS_LOCKED = (
+    "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted "
+    f"AND (classid::bigint << 32 | objid::bigint) = {number_hash(RUNS_LOCK)}"
+)
+WAL_BYTES = "SELECT pg_current_wal_lsn() - '0/0'"
+KEPT_BYTES = (
+    "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables WHERE relname <> 'victoria_held'"
+)
+LOOKUPS = 200
 
 
-def requests(runs):
-    system, resource = prose(150), {"attributes": pairs({"service.name": "shop"})}
-    for first in range(0, runs, RUNS_A_REQUEST):
-        spans = [one for number in range(first, first + RUNS_A_REQUEST) for one in run_spans(number, system)]
-        yield as_protobuf(
-            "traces",
-            json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}),
-        )
+class Fleet:
+    def __init__(self, beside: Stores, servers: list[SuperWitness], host: Host) -> None:
+        self.servers, self.host, self.victoria = servers, host, beside.victoria
+        self.parts = {f"server {n}": [one.process.pid] for n, one in enumerate(servers, 1)} | beside.parts
+        self.sent = 0
+        self.phases: dict[str, dict[str, float]] = {}
 
+    def ask(self, sql: str) -> Any:
+        with self.host.db.read() as connection:
+            return connection.scalar(sa.text(sql))
 
-def cpu_by_process(pid):
-    """CPU seconds of a process and of each that it started, by process id."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    found = {pid: sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")}
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            found |= cpu_by_process(int(child))
-    return found
+    def send(self, workload: Workload) -> None:
+        """The servers take turns, as behind a load balancer, so runs are split between them."""
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(send, self.servers, (workload.batches[::2], workload.batches[1::2])))
+        self.sent += workload.spans
 
+    def await_totals(self) -> float:
+        """Returns the share of the wait in which some worker had its turn at writing summaries."""
+        locked = []
+        while (stored := self.servers[0].stored_spans()) < self.sent:
+            for _ in range(5):
+                time.sleep(0.03)
+                locked.append(self.ask(IS_LOCKED))
+        assert stored == self.sent
+        return sum(locked) / max(1, len(locked))
 
-def main(runs):
-    bodies = list(requests(runs + 2 * RUNS_A_REQUEST))
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        postgres = stack.enter_context(closing(Postgres()))
-        victoria = stack.enter_context(closing(Victoria(storage_nodes=2)))
-        settings = postgres.new_database() | victoria.new_tenant().settings | {"SW_HOME": str(folder)}
-        servers = [stack.enter_context(closing(ServerProcess(settings, folder / "log"))) for _ in range(2)]
-        parts = {
-            "servers": [server.process.pid for server in servers],
-            "Postgres": [int((postgres.folder / "data/postmaster.pid").read_text().split()[0])],
-            "VictoriaTraces": [d.process.pid for d in (victoria.fronts["traces"], *victoria.nodes["traces"])],
-            "VictoriaLogs": [d.process.pid for d in (victoria.fronts["logs"], *victoria.nodes["logs"])],
+    def await_release(self) -> None:
+        eventually(lambda: time.sleep(1) or not self.ask("SELECT count(*) FROM victoria_held"), 300)
+
+    @contextmanager
+    def phase(self, name: str, spans: int) -> Iterator[None]:
+        before, began = cpu_s(self.parts), time.perf_counter()
+        yield
+        self.phases[name] = {"Spans a second": spans / (time.perf_counter() - began)} | {
+            f"CPU in {part}, µs a span": (spent - before[part]) / spans * 1e6
+            for part, spent in cpu_s(self.parts).items()
         }
 
-        def ask(query):
-            with servers[0].host.db.read() as connection:
-                return connection.scalar(sa.text(query))
+    def lookup_ms(self) -> float:
+        """Victoria's CPU for a round of summaries to learn that nobody else sent spans of its traces."""
+        engine, before = self.host.trace_engine, cpu_s(self.parts)
+        assert engine
+        for _ in range(LOOKUPS):
+            engine.read(Query([secrets.token_hex(16) for _ in range(STREAMS_AT_ONCE)]))
+        return (cpu_s(self.parts)["Victoria"] - before["Victoria"]) / LOOKUPS * 1000
 
-        def post(number):
-            headers = {"Content-Type": "application/x-protobuf"}
-            servers[number % 2].http.post(
-                "/v1/traces", content=bodies[number], headers=headers
-            ).raise_for_status()
+    def victoria_bytes(self) -> float:
+        metrics = "".join(node.http.get("/metrics").text for node in self.victoria.nodes["traces"])
+        return sum(map(float, re.findall(r"(?m)^v[lt]_compressed_data_size_bytes\S* (\S+)", metrics)))
 
-        def summarised(count):
-            eventually(lambda: time.sleep(0.5) or ask("SELECT count(*) FROM runs") == count, 3600)
 
-        def spent():
-            return {
-                name: sum(sum(cpu_by_process(pid).values()) for pid in pids) for name, pids in parts.items()
-            }
+def measure(fleet: Fleet, workloads: list[Workload]) -> dict[str, float]:
+    first, second, third = workloads
+    fleet.send(first)
+    fleet.await_totals()
+    lookups = {fleet.sent: fleet.lookup_ms()}
+    wal, kept = fleet.ask(WAL_BYTES), fleet.ask(KEPT_BYTES)
+    with fleet.phase("All together", second.spans):
+        fleet.send(second)
+        fleet.await_totals()
+    # Held back for so long, the summariser has to read everything from Victoria, as it does for long runs.
+    with fleet.host.db.exclusive(SUMMARIES_LOCK, wait_s=60):
+        with fleet.phase("Forwarding", third.spans):
+            fleet.send(third)
+        with fleet.phase("Confirming", fleet.sent):
+            fleet.await_release()
+    with fleet.phase("Summarising from Victoria", third.spans):
+        locked = fleet.await_totals()
+    lookups[fleet.sent] = fleet.lookup_ms()
+    turn_s = locked / fleet.phases["Summarising from Victoria"]["Spans a second"] * SHORT.spans
+    runs, chance = len(second.traces) + len(third.traces), random.Random(1)
+    return {
+        "Turns at writing summaries, µs a run": turn_s * 1e6,
+        "Bytes a span in Victoria": fleet.victoria_bytes() / fleet.sent,
+        "Bytes a run in Postgres": float(fleet.ask(KEPT_BYTES) - kept) / runs,
+        "Bytes a span in Postgres's log": float(fleet.ask(WAL_BYTES) - wal) / runs / SHORT.spans,
+        "Open a run, ms": median_ms(lambda: fleet.servers[1].open_run(chance.choice(third.traces))),
+    } | {f"Victoria's CPU for a lookup among {spans:,} spans, ms": ms for spans, ms in lookups.items()}
 
-        post(0), post(1), summarised(2 * RUNS_A_REQUEST)
-        size = "SELECT pg_database_size(current_database())"
-        empty, before = ask(size), spent()
-        # Holding the summariser back tells its cost from that of ingest.
-        with servers[0].host.db.exclusive("summaries", wait_s=60), ThreadPoolExecutor(2) as pool:
-            list(pool.map(post, range(2, len(bodies))))
-            ingested = spent()
-        summarised(runs + 2 * RUNS_A_REQUEST)
-        after, spans = spent(), runs * SPANS_A_RUN
 
-        print(f"{runs} runs, {spans} spans, {sum(map(len, bodies[2:])) // spans} bytes a span as sent")
-        print("CPU microseconds a span, to ingest and to summarise:")
-        for name in parts:
-            costs = ingested[name] - before[name], after[name] - ingested[name]
-            print(f"  {name:15}", *(f"{cost / spans * 1e6:6.0f}" for cost in costs))
-        stored = 0
-        for node in victoria.nodes["traces"]:
-            stored += sum(
-                map(
-                    float,
-                    re.findall(
-                        r"(?m)^v[lt]_compressed_data_size_bytes\S* (\S+)", node.http.get("/metrics").text
-                    ),
-                )
-            )
-        print(
-            f"bytes: {stored / spans:.0f} a span in Victoria, {(ask(size) - empty) // runs} a run in Postgres"
-        )
-        reads = [
-            servers[0].http.get(f"/v1/runs/otlp/run-{chance.randrange(runs)}").raise_for_status()
-            for _ in range(50)
-        ]
-        print(f"a run document: {statistics.median(r.elapsed.total_seconds() for r in reads) * 1000:.0f} ms")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=4000, help="in each phase")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    sizes = 500, options.runs, options.runs
+    workloads = [generate(SHORT, runs, 3 * options.seed + n) for n, runs in enumerate(sizes)]
+    print(f"{hardware()}; seed {options.seed}; {workloads[-1].spans:,} spans in each phase\n")
+    with stores("Postgres+Victoria", storage_nodes=2) as beside, SuperWitness(beside.settings) as one:
+        two = SuperWitness(beside.settings)
+        two.http.headers = one.http.headers
+        with two, Host(one.settings) as host:
+            host.assume_migrated()
+            fleet = Fleet(beside, [one, two], host)
+            rest = measure(fleet, workloads)
+    del fleet.phases["Confirming"]["Spans a second"]  # It is nearly all waiting.
+    print_table(
+        ["", *fleet.phases],
+        (
+            [name, *(figure(phase[name]) if name in phase else "" for phase in fleet.phases.values())]
+            for name in fleet.phases["All together"]
+        ),
+    )
+    print_table(["", "Measured"], ([name, figure(value)] for name, value in rest.items()))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 4000)
+    main()

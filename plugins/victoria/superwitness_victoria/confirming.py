@@ -11,13 +11,13 @@ import sqlalchemy as sa
 
 from superwitness.plugin import Host, Job
 from superwitness.plugin.reading import runs
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among, batched
 from superwitness.plugin.upkeep import Eraser, Erasure
 from superwitness_victoria.endpoint import Unrouted
 from superwitness_victoria.engines import VictoriaEngine, engines_of
 from superwitness_victoria.fields import BATCH
 from superwitness_victoria.forwarded import Batch
-from superwitness_victoria.logsql import COUNT, among, either, quote, since
+from superwitness_victoria.logsql import COUNT, either, one_of, quote, since
 from superwitness_victoria.tables import held
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def _release_whole(engine: VictoriaEngine[Any], batches: Sequence[Batch]) -> lis
     field, lacking = engine.prefix + BATCH, []
     for some in batched(batches, _BATCHES_AT_ONCE):
         window = since(min(batch.earliest_ns for batch in some))
-        ours = either(among(field, [batch.id for batch in some]))
+        ours = either(one_of(field, [batch.id for batch in some]))
         try:
             rows = engine.select.query(f"{window} {ours} | stats by ({quote(field)}) {COUNT}")
             stored = {row[field]: int(row["records"]) for row in rows}
@@ -84,16 +84,13 @@ class HeldEraser(Eraser):
 
     def forget(self, host: Host, erasure: Erasure) -> list[str]:
         deadline = time.monotonic() + _FORGET_WAIT_S
-        for run_ids in batched(erasure.run_ids, 200):
-            with host.db.read() as connection:
-                found = connection.scalars(sa.select(runs.c.pieces).where(runs.c.id.in_(run_ids))).all()
-            for streams in batched({stream for pieces in found for stream, _, _ in pieces or ()}):
-                for engine in engines_of(host):
-                    batches = engine.forwarded.batches(held.c.stream.in_(streams))
-                    while batches := _release_whole(engine, batches):
-                        if time.monotonic() > deadline:
-                            return [
-                                "Records that Victoria has yet to show are still held here. Run this again."
-                            ]
-                        time.sleep(0.25)
+        with host.db.read() as connection:
+            found = connection.scalars(sa.select(runs.c.pieces).where(among(runs.c.id, erasure.run_ids)))
+            streams = {stream for pieces in found for stream, _, _ in pieces or ()}
+        for engine in engines_of(host):
+            batches = engine.forwarded.batches(among(held.c.stream, streams))
+            while batches := _release_whole(engine, batches):
+                if time.monotonic() > deadline:
+                    return ["Records that Victoria has yet to show are still held here. Run this again."]
+                time.sleep(0.25)
         return []

@@ -12,6 +12,7 @@ import msgspec
 import sqlalchemy as sa
 
 from superwitness.plugin import Host, SourceError
+from superwitness.plugin.store import among
 from superwitness.plugin.telemetry import (
     KEY_PROJECT,
     RUN_STREAM,
@@ -41,7 +42,7 @@ from superwitness_victoria.fields import (
     STREAM,
 )
 from superwitness_victoria.forwarded import Forwarded
-from superwitness_victoria.logsql import among, between, either, equals, present, since
+from superwitness_victoria.logsql import between, either, equals, one_of, present, since
 from superwitness_victoria.rows import log_of, span_of
 from superwitness_victoria.searching import Search
 from superwitness_victoria.settings import VictoriaSettings
@@ -116,7 +117,7 @@ class VictoriaEngine(Engine[R]):
         if released := self.forwarded.released(query.streams):
             streams, firsts, lasts = zip(*released, strict=True)
             scope = f"{between(min(firsts), max(lasts) + 1)} {self.ours}"
-            scope += "".join(f" !{ids}" for ids in among(self.prefix + BATCH, unwanted))
+            scope += "".join(f" !{ids}" for ids in one_of(self.prefix + BATCH, unwanted))
             ours, all_ours = Search(self.select, scope, self._filters).rows(Query(streams))
             rows, whole = rows + ours, whole and all_ours
         caveat = f"Only the first {len(rows):,} records of this run's {self.signal} were read from Victoria."
@@ -150,7 +151,7 @@ class VictoriaEngine(Engine[R]):
         return None
 
     def _stream_filters(self, query: Query) -> Iterator[str]:
-        yield from among("trace_id", query.trace_ids)
+        yield from one_of("trace_id", query.trace_ids)
         for session in query.named(SESSION_STREAM):
             yield from equals([self.prefix + STREAM], SESSION_STREAM + session)
             yield from equals([self.prefix + name for name in SESSION_IDS], session)
@@ -180,7 +181,7 @@ class VictoriaEngine(Engine[R]):
 
     def acknowledge(self, changes: Sequence[Change]) -> None:
         with self._host.db.write() as connection:
-            connection.execute(marks.delete().where(marks.c.id.in_([change.id for change in changes])))
+            connection.execute(marks.delete().where(among(marks.c.id, [change.id for change in changes])))
 
 
 def engines_of(host: Host) -> list[VictoriaEngine[Any]]:

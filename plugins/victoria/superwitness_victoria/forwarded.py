@@ -14,7 +14,7 @@ import msgspec
 import sqlalchemy as sa
 import zstandard
 
-from superwitness.plugin.store import Database, batched, insert_many
+from superwitness.plugin.store import Database, among, insert_many
 from superwitness_victoria.copies import R
 from superwitness_victoria.tables import filed, held, marks
 
@@ -50,7 +50,7 @@ class Forwarded(Generic[R]):
             rows.append(
                 shared | where | {"records": len(records), "size": len(raw), "data": compressor.compress(raw)}
             )
-        with self._db.write() as connection:
+        with self._db.write(bulk=True) as connection:
             insert_many(connection, _HOLD, rows)
             if replacing:
                 self._let_go(connection, [replacing])
@@ -60,11 +60,11 @@ class Forwarded(Generic[R]):
 
     def release(self, batches: Sequence[Batch]) -> None:
         if batches:
-            with self._db.write() as connection:
+            with self._db.write(bulk=True) as connection:
                 self._let_go(connection, [batch.id for batch in batches])
 
     def _let_go(self, connection: sa.Connection, batch_ids: list[str]) -> None:
-        chosen, key = held.c.batch.in_(batch_ids), (held.c.stream, held.c.signal)
+        chosen, key = among(held.c.batch, batch_ids), (held.c.stream, held.c.signal)
         times = sa.select(*key, sa.func.min(held.c.earliest_ns), sa.func.max(held.c.latest_ns))
         new = self._db.insert(filed).from_select(
             list(filed.c), times.where(chosen).group_by(*key).order_by(*key)
@@ -82,11 +82,7 @@ class Forwarded(Generic[R]):
     def _select(self, table: sa.Table, streams: Sequence[str], *names: str) -> list[Any]:
         mine = sa.select(*(table.c[name] for name in names)).where(table.c.signal == self._signal)
         with self._db.read() as connection:
-            return [
-                row
-                for some in batched(streams)
-                for row in connection.execute(mine.where(table.c.stream.in_(some)))
-            ]
+            return list(connection.execute(mine.where(among(table.c.stream, streams))))
 
     def _unpacked(self, rows: Iterable[Any]) -> Iterator[tuple[str, list[R]]]:
         decompressor = zstandard.ZstdDecompressor()

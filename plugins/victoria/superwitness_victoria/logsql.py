@@ -29,7 +29,7 @@ def present(*fields: str) -> str:
     return either(f"{quote(field)}:*" for field in fields)
 
 
-def among(field: str, ids: Iterable[str]) -> list[str]:
+def one_of(field: str, ids: Iterable[str]) -> list[str]:
     """Filters that together match these ids. `in` takes `*` and `""` as wildcards even when quoted."""
     safe = [quote(id) for id in ids if _ID.fullmatch(id)]
     return [

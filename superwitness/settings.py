@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 from pydantic import (
@@ -70,6 +70,14 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+def _headers(text: str) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in comma_list(text))
+    headers = {name.strip(): unquote(value).strip() for name, _, value in pairs}
+    if not all(re.fullmatch(r"[\w-]+=[ -~]+", "=".join(pair), re.ASCII) for pair in headers.items()):
+        raise ValueError("must be name=value pairs in ASCII, separated by commas")
+    return headers
+
+
 def _reporters(text: str) -> dict[str, str]:
     reporters: dict[str, str] = {}
     for entry in comma_list(text):
@@ -84,6 +92,8 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 ListenAddress = Annotated[Address, BeforeValidator(_address)]
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 CommaList = Annotated[list[str], BeforeValidator(comma_list)]
+Headers = Annotated[dict[str, str], BeforeValidator(_headers)]
+"""HTTP headers as OpenTelemetry's settings have them: `name=value,…`, with values percent-encoded."""
 _Dsn = Annotated[str, AfterValidator(_postgres_url)]
 
 

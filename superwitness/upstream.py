@@ -105,21 +105,27 @@ class Upstream:
         method: str,
         url: str,
         *,
+        name: str | None = None,
         headers: Mapping[str, str] | None = None,
         timeout_s: float | None = None,
         max_bytes: int = 8 * MIB,
         **content: Any,
     ) -> Reply:
-        """`content` is httpx's `params`, `json` or `data`."""
+        """`content` is httpx's `params`, `json` or `data`. `name` stands for the URL in errors."""
         import httpx
 
         with self._opening:
             client = self._client = self._client or httpx.Client()
         timeout_s = timeout_s or self.timeout_s
         deadline = time.monotonic() + timeout_s
+        # A user and password move out of the URL, so that no log line or error can quote them.
+        given = httpx.URL(url)
+        login = (given.username, given.password) if given.userinfo else None
+        target = given.copy_with(userinfo=b"")
+        url = name or str(target)
         request = httpx.Request(
             method,
-            url,
+            target,
             headers={"Accept": "application/json", "User-Agent": f"superwitness/{__version__}"}
             | dict(headers or {}),
             extensions={"timeout": httpx.Timeout(timeout_s).as_dict()},
@@ -128,7 +134,7 @@ class Upstream:
         late = SourceError(f"{url} did not answer within {timeout_s:g} s", "timeout")
         body = bytearray()
         try:
-            response = client.send(request, stream=True)
+            response = client.send(request, stream=True, auth=login)
             try:
                 for chunk in response.iter_bytes():
                     body += chunk

@@ -36,6 +36,7 @@ from superwitness.runs.tables import RunStatus as RunStatus
 from superwitness.settings import BaseUrl as BaseUrl
 from superwitness.settings import CommaList as CommaList
 from superwitness.settings import Duration as Duration
+from superwitness.settings import Headers as Headers
 from superwitness.settings import ListenAddress as ListenAddress
 from superwitness.settings import setting as setting
 from superwitness.store.migrate import Migrations as Migrations

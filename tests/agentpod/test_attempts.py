@@ -116,3 +116,15 @@ def test_audiences_can_differ_from_addresses(tmp_path):
         server = fleet.serve(SW_HUB_AUDIENCE=hub, SW_SUPERPIPELINE_AUDIENCE=pipeline)
         assert products(server.get(RUN)) == ("ok", "ok")
         assert {json.loads(call.body)["audience"] for call in fleet.plane.calls("service")} == {hub, pipeline}
+
+
+def test_a_password_in_the_hubs_url_is_not_logged(tmp_path, caplog):
+    caplog.set_level("INFO")
+    with Fleet(tmp_path) as fleet:
+        fleet.hub.take_down()
+        server = fleet.serve(
+            SW_HUB_URL=fleet.hub.url.replace("//", "//proxy:hunter2@"), SW_HUB_AUDIENCE="https://hub.test"
+        )
+        assert server.get(RUN)["sources"]["agentpod"] == "unavailable"
+    logged = repr([vars(record) for record in caplog.records])
+    assert (fleet.hub.url in logged, "hunter2" in logged) == (True, False)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -64,6 +66,15 @@ def test_nobody_is_let_in_until_our_own_organisation_is_known(tmp_path):
             200,
             200,
             401,
+        ]
+
+
+def test_without_a_hub_our_organisation_is_asked_with_superpipelines_audience(tmp_path):
+    with Fleet(tmp_path) as fleet:
+        fleet.serve(SW_HUB_URL="", SW_SUPERPIPELINE_AUDIENCE="https://pipeline.test")
+        assert me(fleet).status_code == 200
+        assert [json.loads(call.body) for call in fleet.plane.calls("service")] == [
+            {"audience": "https://pipeline.test"}
         ]
 
 

@@ -127,12 +127,7 @@ def test_a_leaked_prompt_and_a_wrong_harness_fail_their_flows(fleet, tmp_path):
 
 def test_on_victoria_the_engines_are_searched_whole(fleet, tmp_path):
     with closing(Victoria()) as victoria:
-        rig = Rig(
-            fleet,
-            tmp_path,
-            SW_TRACES_URL=victoria.fronts["traces"].url,
-            SW_LOGS_URL=victoria.fronts["logs"].url,
-        )
+        rig = Rig(fleet, tmp_path, **victoria.new_tenant().settings)
         assert rig.canary("run").stdout == f"canary PASS run={RUN_ID} {ALL_OK}\n"
         rig.leaks = True
         assert "the prompt's text is in traces" in rig.canary("run", SWC_DOC_TIMEOUT="8s").stderr

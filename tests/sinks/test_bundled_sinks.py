@@ -85,6 +85,11 @@ class TestWebhook(VerdictSinkContract):
             sink.deliver([make_verdict()])
         assert len(receiver.requests) == 1
 
+    def test_an_endless_answer_is_cut_off_and_the_url_is_not_quoted(self, sink, receiver):
+        receiver.answer = lambda request: Reply(b"x" * 9 * 2**20)
+        with pytest.raises(SourceError, match=r"^the receiver sent more than 8 MiB$"):
+            sink.deliver([make_verdict()])
+
 
 class TestFile(VerdictSinkContract):
     @pytest.fixture
@@ -105,7 +110,7 @@ class TestFile(VerdictSinkContract):
     def outage(self, path):
         return path.parent.touch
 
-    @pytest.mark.parametrize("kept", [1, 5, 60, -1])
+    @pytest.mark.parametrize("kept", [1, 5, 60, -2])
     def test_a_torn_line_is_written_again_whole(self, sink, path, received, kept):
         first, torn = make_verdict(), make_verdict()
         sink.deliver([first, torn])
@@ -113,6 +118,12 @@ class TestFile(VerdictSinkContract):
         path.write_bytes(whole + second[:kept])
         sink.deliver([torn])
         assert received() == [first.id, torn.id]
+
+    def test_a_last_line_that_an_editor_left_without_its_newline_is_kept(self, sink, path, received):
+        sink.deliver([first := make_verdict()])
+        path.write_bytes(path.read_bytes().rstrip())
+        sink.deliver([second := make_verdict()])
+        assert received() == [first.id, second.id]
 
     def test_it_is_private_survives_rotation_and_keeps_other_text(self, sink, path):
         sink.deliver([make_verdict()])

@@ -72,12 +72,12 @@ def test_a_thousand_verdicts_arrive_though_the_sink_is_down_and_the_server_is_ki
         }
         server = spawn(**sinks, SW_WORKERS="0", SW_PLUGINS="sinks,otlp,embedded")
         ref = send_run(server.http)
-        sent = [judge(server.http, ref).json()["id"] for _ in range(100)]
-        sent += ids(append(server.host, range(400)))
+        sent = [judge(server.http, ref).json()["id"] for _ in range(10)]
+        sent += ids(append(server.host, range(490)))
         server.kill()
         server.start()
-        sent += ids(append(server.host, range(400, 800)))
-        sent += [judge(server.http, ref).json()["id"] for _ in range(100)]
+        sent += ids(append(server.host, range(490, 980)))
+        sent += [judge(server.http, ref).json()["id"] for _ in range(10)]
 
         eventually(lambda: state(server, "file")["waiting"] == 0)
         behind = eventually(lambda: (sink := state(server, "webhook"))["failures"] and sink)

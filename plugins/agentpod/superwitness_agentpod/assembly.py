@@ -50,7 +50,12 @@ class Parts:
 
         self.hub: Hub | None = None
         directory: Directory = BorrowedDirectory(host) if settings.fake_sources else Directory()
-        audience = settings.hub_audience or settings.hub_url or settings.superpipeline_url
+        audience = (
+            settings.hub_audience
+            or settings.hub_url
+            or settings.superpipeline_audience
+            or settings.superpipeline_url
+        )
         if self.tokens and settings.hub_url:
             api = Product(http, settings.hub_url, self.tokens, str(audience))
             self.hub, directory = Hub(api), HubDirectory(api, host.now)

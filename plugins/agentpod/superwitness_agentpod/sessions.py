@@ -67,7 +67,7 @@ class HubSignIn(IssuerSignIn):
 
 
 class PlaneSignIn(IssuerSignIn):
-    label = "Sign in with your organization"
+    label = "Sign in with your organisation"
 
     @property
     def _plane(self) -> PlaneIssuer:

@@ -43,6 +43,9 @@ class AgentPodSettings(PluginSettings):
         None, description="A file of at least 32 bytes, which signs the cookie of a sign-in under way."
     )
     superpipeline_url: BaseUrl | None = Field(None, description="SuperPipeline's API.")
+    superpipeline_audience: str | None = Field(
+        None, pattern="^https://.", description="The audience of our token for it, if that is not its URL."
+    )
     fake_sources: bool = Field(False, description="Serve one made-up run, and accept `dev:` tokens.")
 
     @property

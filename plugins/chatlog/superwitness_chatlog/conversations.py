@@ -65,13 +65,13 @@ def read_entry(item: Any) -> Entry:
     """A message, bare or under `message`."""
     if not isinstance(item, dict):
         return Entry(read_message(item, "user"))
-    inner = item.get("message") if "role" not in item else None
-    fields = item | inner if isinstance(inner, dict) else item
-    role = "assistant" if item.get("type") == "reasoning" else "user"
-    message = inner if isinstance(inner, dict) else item
-    if isinstance(named := message.get("role"), str) and named != named.strip():
-        message = fields = fields | {"role": named.strip()}
-    return Entry(read_message(message, role), fields)
+    is_wrapped = "role" not in item and isinstance(item.get("message"), dict)
+    message = item["message"] if is_wrapped else item
+    if isinstance(role := message.get("role"), str):
+        message = message | {"role": role.strip()}
+    return Entry(
+        read_message(message, "assistant" if item.get("type") == "reasoning" else "user"), item | message
+    )
 
 
 def doubts(records: Iterable[Mapping[str, Any]]) -> Iterator[str]:

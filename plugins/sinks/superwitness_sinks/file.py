@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from superwitness.plugin import SourceError
 from superwitness.plugin.judging import Verdict, VerdictSink
-from superwitness.plugin.text import write_json
+from superwitness.plugin.text import read_json, write_json
 
 _LINE_START = b'{"id":"vrd_'
 # Above the longest verdict.
@@ -38,6 +38,14 @@ class FileSink(VerdictSink):
             raise SourceError(f"cannot append to {self._path}: {error.strerror or error}") from error
 
 
+def _is_whole(line: bytes) -> bool:
+    """An editor may have taken away the last newline, and that verdict will not be sent again."""
+    try:
+        return bool(read_json(line.decode()))
+    except ValueError:
+        return False
+
+
 def _end_line(file: BinaryIO) -> None:
     """Drop a verdict that a crash cut short, which is about to be written again. Other text is kept."""
     size = file.seek(0, os.SEEK_END)
@@ -46,7 +54,7 @@ def _end_line(file: BinaryIO) -> None:
         return
     file.seek(max(0, size - _TAIL_BYTES))
     torn = file.read().rpartition(b"\n")[2]
-    if _LINE_START.startswith(torn[: len(_LINE_START)]):
+    if _LINE_START.startswith(torn[: len(_LINE_START)]) and not _is_whole(torn):
         file.truncate(size - len(torn))
     else:
         file.write(b"\n")

@@ -100,11 +100,11 @@ class OtlpSink(HttpSink):
             "scope_logs": [{"scope": {"name": "superwitness.verdicts"}, "log_records": records}],
         }
         request = service.ExportLogsServiceRequest(resource_logs=[batch])
-        response = self.post(request.SerializeToString(), self._headers)
-        if "html" in response.headers.get("Content-Type", ""):
+        answer = self.post(request.SerializeToString(), self._headers)
+        if answer.lstrip().startswith(b"<"):
             raise SourceError("answered with a web page, not as an OTLP endpoint does")
         try:
-            partial = service.ExportLogsServiceResponse.FromString(response.content).partial_success
+            partial = service.ExportLogsServiceResponse.FromString(answer).partial_success
         except DecodeError:
             return  # Some backends say that all is well in JSON.
         if partial.rejected_log_records:

@@ -4,11 +4,10 @@ import base64
 import re
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_validator
 
-from superwitness.plugin import BaseUrl, PluginSettings
+from superwitness.plugin import BaseUrl, Headers, PluginSettings
 
 # The least that Standard Webhooks allows.
 MIN_SECRET_BYTES = 24
@@ -24,14 +23,6 @@ def _secrets(text: str) -> list[bytes]:
     if any(len(key) < MIN_SECRET_BYTES for key in keys):
         raise ValueError(f"must hold at least {MIN_SECRET_BYTES} bytes; {_NEW_SECRET}")
     return keys
-
-
-def _headers(text: str) -> dict[str, str]:
-    pairs = [pair.partition("=") for pair in text.split(",") if pair.strip()]
-    headers = {name.strip(): unquote(value).strip() for name, _, value in pairs}
-    if not all(re.fullmatch(r"[\w-]+=[ -~]+", "=".join(pair), re.ASCII) for pair in headers.items()):
-        raise ValueError("must be name=value pairs in ASCII, separated by commas")
-    return headers
 
 
 class SinkSettings(PluginSettings):
@@ -50,7 +41,7 @@ class SinkSettings(PluginSettings):
     sink_otlp_url: BaseUrl | None = Field(
         None, repr=False, description="An OTLP/HTTP endpoint to send each verdict to, as an evaluation event."
     )
-    sink_otlp_headers: Annotated[dict[str, str], BeforeValidator(_headers)] = Field(
+    sink_otlp_headers: Headers = Field(
         {},
         validate_default=False,
         repr=False,

@@ -22,7 +22,7 @@ class WebhookSink(HttpSink):
 
     def check(self) -> None:
         """A receiver need only take POST, so nearly any answer to HEAD shows that it is there."""
-        if (status := self.request("HEAD", b"", {}).status_code) in _GATEWAY_ERRORS:
+        if (status := self.request("HEAD", b"", {}).status) in _GATEWAY_ERRORS:
             raise SourceError(f"answered {status}")
 
     def deliver(self, verdicts: Sequence[Verdict]) -> None:

@@ -129,11 +129,16 @@ class Session:
     def _model_call(self, payload: Payload) -> None:
         role = "evaluator" if payload.get("phase") == "evaluator" else "worker"
         model = as_text(payload.get("model")) or self._models.get(role, "")
-        counts = ("prompt_tokens", "eval_tokens", "cached_tokens", "", "reasoning_tokens")
         self._call = call = self._step("model", f"{role} {model}".strip(), payload, agent=role, model=model)
         call.provider = as_text(payload.get("provider"))
         call.finish_reason = as_text(payload.get("finish_reason"))
-        call.tokens = count_tokens(*map(payload.get, counts))
+        call.tokens = count_tokens(
+            payload.get("prompt_tokens"),
+            payload.get("eval_tokens"),
+            payload.get("cached_tokens"),
+            None,
+            payload.get("reasoning_tokens"),
+        )
         call.reported_usd = as_usd(payload.get("cost"))
         if thoughts := wording.reasoning(payload):
             call.output = (Message("assistant", (Part("reasoning", thoughts),)),)

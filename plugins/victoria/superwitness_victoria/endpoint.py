@@ -1,10 +1,8 @@
 """HTTP to one Victoria server, or to the proxy in front of it."""
 
-import base64
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 import zstandard
@@ -41,14 +39,9 @@ class Unfinished(SourceError):
 
 class Endpoint:
     def __init__(self, settings: VictoriaSettings, signal: str, url: str | None = None) -> None:
-        parts = urlsplit(url or getattr(settings, f"{signal}_url"))
-        # A user and password move out of the URL, so that no log line or error can quote them.
-        user, _, address = parts.netloc.rpartition("@")
-        self._url = parts._replace(netloc=address).geturl()
+        self._url = url or getattr(settings, f"{signal}_url")
         self._http = Upstream(_TIMEOUT_S)
         self._headers = dict(settings.victoria_headers)
-        if user:
-            self._headers["Authorization"] = "Basic " + base64.b64encode(unquote(user).encode()).decode()
         if token_file := getattr(settings, f"{signal}_token_file"):
             try:
                 token = token_file.read()
@@ -77,7 +70,7 @@ class Endpoint:
             # Victoria keeps whatever bytes it was sent.
             return _rows.decode_lines(body.decode(errors="replace"))
         except msgspec.DecodeError as error:
-            raise SourceError(f"{self._url} did not answer with LogsQL rows: {error}") from error
+            raise SourceError(f"the answer is not LogsQL's rows: {error}") from error
 
     def get(self, path: str, **params: Any) -> bytes:
         return self._ask("GET", path, params=params)

@@ -1,19 +1,9 @@
 """Where the engines are, and how to be let in."""
 
-import re
-from typing import Annotated
+from pydantic import Field
 
-from pydantic import BeforeValidator, Field
-
-from superwitness.plugin import BaseUrl, Duration, PluginSettings, setting
+from superwitness.plugin import BaseUrl, Duration, Headers, PluginSettings, setting
 from superwitness.plugin.upstream import SecretFile
-
-
-def _headers(text: str) -> dict[str, str]:
-    pairs = [re.fullmatch(r"\s*([\w-]+)\s*=([ -~]*)", item, re.ASCII) for item in text.split(",") if item]
-    if not all(pairs):
-        raise ValueError("must be Name=value pairs with commas between, such as AccountID=7,ProjectID=0")
-    return {pair[1]: pair[2].strip() for pair in pairs if pair}
 
 
 class VictoriaSettings(PluginSettings):
@@ -31,7 +21,7 @@ class VictoriaSettings(PluginSettings):
         None, repr=False, description="VictoriaMetrics, to pass OTLP metrics on to."
     )
     metrics_token_file: SecretFile | None = Field(None, description="A bearer token for VictoriaMetrics.")
-    victoria_headers: Annotated[dict[str, str], BeforeValidator(_headers)] = setting(
+    victoria_headers: Headers = setting(
         "", "Headers for every request to Victoria, such as a tenant's: `AccountID=7,ProjectID=0`."
     )
     victoria_lookback: Duration | None = Field(

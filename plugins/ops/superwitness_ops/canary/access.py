@@ -34,7 +34,9 @@ class Access:
             "logs": (shared.logs_url, shared.logs_token_file),
         }
         self.engines = {
-            name: Api(http, url, _from_file(file)) for name, (url, file) in engines.items() if url
+            name: Api(http, url, _from_file(file), shared.victoria_headers)
+            for name, (url, file) in engines.items()
+            if url
         }
 
 

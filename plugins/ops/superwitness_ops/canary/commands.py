@@ -38,12 +38,12 @@ def _follow_a_card(client: Client, result: Result, earlier: list[Result]) -> Non
     from superwitness_ops.canary.fleet import FleetCanary
 
     with closing(Upstream(CALL_TIMEOUT_S)) as http:
-        stage = "setup: "
+        access = None
         try:
-            access, stage = Access(http, client.host.environ), ""
+            access = Access(http, client.host.environ)
             FleetCanary(access, result).run(earlier)
         except SuperWitnessError as error:
-            result.error = stage + str(error).replace("\n", "; ")
+            result.error = ("" if access else "setup: ") + str(error).replace("\n", "; ")
 
 
 @command("canary run")

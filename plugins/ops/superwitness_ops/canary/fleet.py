@@ -4,12 +4,13 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from superwitness.plugin.text import format_time, write_json
 from superwitness_ops.canary.access import Access
 from superwitness_ops.canary.probing import attempt, error_line, expect, export, find_error_line, judge_twice
-from superwitness_ops.canary.tracker import FLOWS, Check, GateResolution, Result
+from superwitness_ops.canary.tracker import ERROR_LINE, FLOWS, Check, GateResolution, Result
 
 LIMIT = timedelta(minutes=70)
 _LOOK_BACK = 7
@@ -48,7 +49,8 @@ class FleetCanary:
         ]
         result.checks = []
         for number, (flow, query) in enumerate(flows, 1):
-            passed, detail = self._try(flow, deadline) if sent or number != 8 else (False, fault)
+            hopeless = number == ERROR_LINE and not sent
+            passed, detail = (False, fault) if hopeless else self._try(flow, deadline)
             result.checks.append(Check(number, FLOWS[number], passed, detail, query))
         result.passed = all(check.passed for check in result.checks)
 
@@ -156,7 +158,7 @@ class FleetCanary:
         seen = {gate.run_id for result in earlier for gate in result.gate_resolutions}
         for result in [result for result in earlier if result.gate_pending][-_LOOK_BACK:]:
             if result.run_id not in seen:
-                self._try(lambda result=result: self._look_at_gate(result), 0)  # type: ignore[misc]
+                self._try(partial(self._look_at_gate, result), 0)
 
     def _look_at_gate(self, earlier: Result) -> str:
         document = self._access.server.get(f"/v1/runs/superpipeline/{earlier.board_id}/{earlier.run_id}")

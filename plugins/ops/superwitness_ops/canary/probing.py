@@ -39,14 +39,17 @@ def attempt(check: Callable[[], str], deadline: float, interval_s: float) -> tup
 class Api:
     """An address, with a function that gives the bearer token for it, if any."""
 
-    def __init__(self, http: Upstream, url: str, token: Callable[[], str | None]) -> None:
+    def __init__(
+        self, http: Upstream, url: str, token: Callable[[], str | None], headers: dict[str, str] | None = None
+    ) -> None:
         self._http = http
         self._url = url
         self._token = token
+        self._headers = headers or {}
 
     def send(self, method: str, path: str, headers: dict[str, str] | None = None, **content: Any) -> bytes:
         token = self._token()
-        headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        headers = self._headers | (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
         reply = self._http.request(method, self._url + path, headers=headers, max_bytes=2**27, **content)
         expect(
             reply.status // 100 == 2,

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from superwitness.plugin import BaseUrl, Duration, PluginSettings, setting
+from superwitness.plugin import BaseUrl, Duration, Headers, PluginSettings, setting
 from superwitness.plugin.upstream import SecretFile
 
 
@@ -15,6 +15,7 @@ class Addresses(PluginSettings):
     traces_token_file: SecretFile | None = Field(None, description="A bearer token for it.")
     logs_url: BaseUrl | None = Field(None, description="VictoriaLogs, to search for the markers.")
     logs_token_file: SecretFile | None = Field(None, description="A bearer token for it.")
+    victoria_headers: Headers = setting("", "Headers for both, such as a tenant's.")
 
 
 class CanarySettings(PluginSettings):

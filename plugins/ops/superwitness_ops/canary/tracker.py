@@ -23,7 +23,7 @@ FLOWS = {
     9: "no content in telemetry",
     10: "failure alerted",
 }
-GATE, ALERT = 6, 10
+GATE, ERROR_LINE, ALERT = 6, 8, 10
 
 
 class CorruptTracker(SettingsError):

@@ -101,6 +101,10 @@ def test_cells_keep_their_meaning(lab, name):
     ("data", "words"),
     [
         ("ask,say\nA,B\n", "no `input` column; found `ask`, `say`"),
+        (
+            "text,label\nToo slow,complaint\nHow much?,question\nThanks,praise\n",
+            "row 3 looks like the header",
+        ),
         ("input,expected\nA,B\n,C\n", "row 3: input: is empty"),
         ("input,expected\nA, or not,B\n", "row 2 has more cells"),
         ('input,expected\n"A,B\nC,D\n', "row 2 has a quote"),

@@ -46,4 +46,5 @@ def test_the_demo_has_a_proposal_waiting(server):
     fill_store(server.host, trials=1)
     [proposal] = server.get("/v1/proposals")["proposals"]
     assert settled(server, proposal)["status"] == "pending"
+    assert ', then <span class="unknown">' in server.http.get(proposal["page"]).text
     assert [one["runs"] for one in server.get("/v1/registry/prompt/support/versions")["versions"]] == [60, 60]

@@ -53,6 +53,7 @@ def get_prompt(
 def _definition(file: Path, name: str) -> dict[str, Any]:
     try:
         given = json.loads(read_text(file))
+        json.dumps(given, allow_nan=False)
     except (ValueError, RecursionError) as error:
         raise SuperWitnessError(f"{file} is not JSON: {error}") from None
     if isinstance(given, dict) and (given.get("type") == "object" or "properties" in given):

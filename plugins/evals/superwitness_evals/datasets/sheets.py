@@ -52,14 +52,23 @@ def no_input(found: Iterable[str], where: str = "the file") -> Refusal:
     return bad_file(f"{where} has no `input` column; found {names}. Rename one, or give it as input_column")
 
 
-def _records(rows: Iterable[Row], header_row: int) -> Iterator[Record]:
+def _records(rows: Iterable[Row], header_row: int, recognise: Recognise) -> Iterator[Record]:
     header: list[str] = []
+    above = 0
     for number, row in rows:
-        if number == header_row:
+        if number < header_row:
+            above = sum(map(bool, _names(row)))
+        elif number == header_row:
             header = _names(row)
+            # A cell of data may say "question" too, and the rows before it must not pass for a title.
+            if 1 < sum(map(bool, header)) <= above and recognise(header) == 1:
+                raise bad_file(
+                    f"row {number} looks like the header, and so does the row above it. Name the column "
+                    "of inputs as input_column, or take out what is above the header"
+                )
             if twice := [name for name, count in Counter(header).items() if name and count > 1]:
                 raise bad_file(f"row {number} has the column `{twice[0]}` twice")
-        elif header and any(names := _names(row)) and names != header:
+        elif any(names := _names(row)) and names != header:
             if any(names[len(header) :]):
                 raise bad_file(
                     f"row {number} has more cells than the header; quote text that has the separator"
@@ -100,7 +109,7 @@ def read_csv(text: str, recognise: Recognise) -> Iterator[Record]:
         delimiter = "\x1f"
     # Typed by hand, "a, b" has a space after each separator that is no part of the value.
     spaced = any(name.startswith(" ") for name in names[1:])
-    return _records(_csv_rows(text, delimiter, strict=True, spaced=spaced), -row)
+    return _records(_csv_rows(text, delimiter, strict=True, spaced=spaced), -row, recognise)
 
 
 def _shown(cell: Any) -> str:
@@ -172,4 +181,4 @@ def read_workbook(data: bytes, recognise: Recognise, sheet: str | None) -> list[
         raise bad_file(f"the file is not an xlsx workbook that can be read: {error}") from None
     width = max(len(row) for _, row in rows)
     padded = ((n, [*row, *[""] * (width - len(row))] if n == header_row else row) for n, row in rows)
-    return list(_records(padded, header_row))
+    return list(_records(padded, header_row, recognise))

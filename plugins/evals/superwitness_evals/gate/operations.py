@@ -1,5 +1,6 @@
 """Running, previewing and listing gates."""
 
+import shlex
 from typing import Annotated, Any
 
 import msgspec
@@ -83,6 +84,8 @@ def _judge(context: Context, args: RunGate) -> tuple[Plan, Gate]:
             )
         else:
             detail = f"No baseline is pinned; pin one with: superwitness experiment pin {plan.id}"
+            detail += f" --variant {shlex.quote(variant)}" if len(plan.variants) > 1 else ""
+            detail += f" --baseline {args.baseline}" if args.baseline != "main" else ""
             checks.append(Check("no regression", "fault", detail))
     faults, failures = ([check for check in checks if check.outcome == word] for word in ("fault", "failed"))
     outcome: Outcome = "fault" if faults else "failed" if failures else "passed"

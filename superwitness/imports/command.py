@@ -99,7 +99,7 @@ def _follow(job: Import, paths: Sequence[Path]) -> None:
 @command("import")
 def import_files(
     client: Client,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", exists=True, help="Files or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", exists=True, help="Files or folders.")],
     config: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A facet to add to every run.")
     ] = None,

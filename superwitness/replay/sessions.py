@@ -9,6 +9,7 @@ from superwitness.operations import Arguments, Context, operation
 from superwitness.paging import Cursor, Limit, offset_cursor, page_of, read_offset
 from superwitness.replay.entries import DEFAULT_CHARS, Replay
 from superwitness.replay.reading import Chars, read_run, replay_of
+from superwitness.replay.terminal import show_session, show_sessions
 from superwitness.runs.filters import RunFilter
 from superwitness.runs.listing import MAX_RUNS, ListedRun, listed_run
 from superwitness.runs.refs import RunRef
@@ -60,7 +61,7 @@ def _latest_sessions(
             return sessions[:wanted]
 
 
-@operation("GET /v1/sessions", grant="read", command="sessions")
+@operation("GET /v1/sessions", grant="read", command="sessions", show=show_sessions)
 def list_sessions(context: Context, args: ListSessions) -> SessionList:
     """List sessions, the most recently active first. It takes the filters of the run list."""
     offset, limit = read_offset(args.cursor), min(args.limit, MAX_RUNS)
@@ -119,7 +120,7 @@ class GetSession(Arguments):
     limit: Limit = 20
 
 
-@operation("GET /v1/sessions/{session_id}", grant="read", command="session SESSION_ID")
+@operation("GET /v1/sessions/{session_id}", grant="read", command="session SESSION_ID", show=show_session)
 def get_session(context: Context, args: GetSession) -> Session:
     """Read a session as its runs in order, with its totals and the verdicts on it."""
     host, offset, limit = context.host, read_offset(args.cursor), min(args.limit, MAX_RUNS)

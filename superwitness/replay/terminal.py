@@ -1,9 +1,10 @@
-"""Replays, prompts and differences as a person reads them in a terminal."""
+"""Replays, prompts, differences and sessions as a person reads them in a terminal."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from superwitness.cli.render import dollars, more, verdict_words
+from superwitness.cli.render import dollars, more, plain, show_runs, table, verdict_words
+from superwitness.text import plural
 
 Answer = dict[str, Any]
 
@@ -39,12 +40,17 @@ def _entry_lines(entry: Answer) -> Iterator[str]:
     yield from (_line("finding", finding["message"]) for finding in entry["findings"])
 
 
+def _verdict_line(verdict: Answer) -> str:
+    return f"Verdict: {verdict_words(verdict)} on {verdict['standard']} by {verdict['judge']}"
+
+
 def show_entry(entry: Answer) -> str:
     return "\n".join(_entry_lines(entry))
 
 
 def show_replay(replay: Answer) -> str:
-    lines = [f"{replay['ref']}: {replay['status']}, {replay['total']} entries, {replay['problems']} problems"]
+    counts = plural(replay["total"], "entry", "entries"), plural(replay["problems"], "problem")
+    lines = [f"{replay['ref']}: {replay['status']}, {', '.join(counts)}"]
     for entry in replay["entries"]:
         group = replay["groups"][entry["group"]]
         if group["first"] == entry["id"] and (group["task"] or group["attempt"]):
@@ -52,7 +58,7 @@ def show_replay(replay: Answer) -> str:
                 "== " + ", ".join(f"{key} {group[key]}" for key in ("task", "attempt") if group[key])
             )
         lines += _entry_lines(entry)
-    lines += [f"Verdict: {verdict_words(v)} on {v['standard']} by {v['judge']}" for v in replay["verdicts"]]
+    lines += map(_verdict_line, replay["verdicts"])
     lines += [f"Note: {notice['message']}" for notice in replay["notices"]]
     return "\n".join(lines + more(replay))
 
@@ -78,3 +84,30 @@ def show_diff(diff: Answer) -> str:
             for sign, entry in (("-", row["left"]), ("+", row["right"])):
                 lines += [f"{sign} {line}" for line in show_entry(entry).split("\n")] if entry else []
     return "\n".join(lines + more(diff))
+
+
+def show_sessions(answer: Answer) -> Any:
+    from rich.console import Group
+
+    rows = [
+        (
+            one["id"],
+            one["last_at"][:16].replace("T", " "),
+            one["runs"],
+            one["failed_runs"],
+            dollars(one["usd"]),
+            one["title"],
+        )
+        for one in answer["sessions"]
+    ]
+    headers = "Session", "Last run (UTC)", "Runs", "Failed", "Cost", "Title"
+    return Group(table(headers, rows, whole=headers[:2]), *more(answer)) if rows else "No sessions."
+
+
+def show_session(session: Answer) -> Any:
+    from rich.console import Group
+    from rich.text import Text
+
+    current = [_verdict_line(one) for one in session["verdicts"] if not one["superseded_by"]]
+    texts = [*map(show_replay, session["replays"]), *current]
+    return Group(*(Text(plain(text)) for text in texts), show_runs(session))

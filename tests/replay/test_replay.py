@@ -7,6 +7,7 @@ import pytest
 from tests.conftest import on_sqlite
 from tests.otlp.test_corpus import CASES, replay
 from tests.support.api import address, judge, listed, refusal
+from tests.support.commands import run_cli
 from tests.support.conversations import asks, call, returns, says, send_agent, send_spans, words
 from tests.support.otlp import chat, new_trace, send, span, span_id, tool
 
@@ -249,6 +250,9 @@ def test_a_session_reads_as_its_runs_in_order(server):
     assert (row["id"], row["title"], row["runs"], row["input_tokens"]) == ("a/b c", "Hello", 2, 200)
     page = server.get("/v1/sessions/a%2Fb%20c", limit=1)
     assert server.get("/v1/sessions/a%2Fb%20c", cursor=page["next_cursor"])["runs"] == session["runs"][1:]
+    remote = {"SW_URL": server.url, "SW_API_KEY": server.key}
+    assert run_cli(remote, "sessions").stdout.splitlines()[1].startswith("a/b c")
+    assert "user: Bye" in run_cli(remote, "session", "a/b c", "--replay").stdout
     assert refusal(server.http.get("/v1/sessions/other")) == (404, "session_not_found")
 
 

@@ -43,6 +43,7 @@ on("click", ".waterfall a.span", (row, event) => {
   event.preventDefault();
   document.querySelector(".waterfall [aria-current]")?.removeAttribute("aria-current");
   row.ariaCurrent = "true";
+  row.closest(".trace").dataset.picked = "";
   history.replaceState(null, "", row.href);
   load(row.parentElement.dataset.spans + row.id.replace("span-", ""), document.getElementById("pane"));
 });

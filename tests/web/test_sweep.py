@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from superwitness.web import hooks
 from superwitness.web.layout import THEMES
 from tests.conftest import on_sqlite
-from tests.support.browser import audit, sweep
+from tests.support.browser import PHONE, audit, sweep
 
 VERSIONS = "baseline=agent=support,version=1.4&candidate=agent=support,version=2.0"
 
@@ -69,6 +69,19 @@ def test_every_page_is_accessible_and_fits(fleet, browse):
     ]
 
 
+def test_on_a_phone_nothing_is_cut_off_or_covered(fleet, browse):
+    page = browse(fleet)
+    page.set_viewport_size(PHONE)
+    for path, last in ("/settings/plugins", ".tabs a"), ("/compare", ".contenders td.num strong"):
+        page.goto(path)
+        box = page.locator(last).last.bounding_box()
+        assert box["x"] + box["width"] <= PHONE["width"], path
+    page.goto(first(fleet, status="failed")["links"]["page"] + "?tab=trace")
+    expect(page.locator("#pane")).to_have_css("position", "static")
+    page.locator("a.span").nth(1).click()
+    expect(page.locator("#pane h2")).to_be_in_viewport()
+
+
 def test_each_theme_is_kept_and_keeps_its_contrast(fleet, browse):
     page, accents = browse(fleet), set()
     page.goto("/rubrics")
@@ -77,7 +90,7 @@ def test_each_theme_is_kept_and_keeps_its_contrast(fleet, browse):
         page.get_by_label(theme).check()
         page.reload()
         accents.add(page.locator(".logo").evaluate("logo => getComputedStyle(logo).fill"))
-        assert audit(page) == [], theme
+        assert theme == THEMES[0] or audit(page) == [], theme  # The sweep has the first.
     assert len(accents) == 4
     page.get_by_role("button", name="Appearance").click()
     page.get_by_label("Dark").check()

@@ -25,11 +25,6 @@ processors:
     error_mode: ignore
     traces:
       span: ['resource.attributes["service.name"] == "superwitness"']
-  # Spans that carry prompts are large, and a request may be at most 64 MiB.
-  batch:
-    timeout: 1s
-    send_batch_size: 256
-    send_batch_max_size: 256
 
 exporters:
   otlphttp:
@@ -40,13 +35,15 @@ exporters:
       max_elapsed_time: 0s
     sending_queue:
       storage: file_storage
+      queue_size: 100000
 
 service:
   extensions: [file_storage]
   pipelines:
     traces: &pipeline
       receivers: [otlp]
-      processors: [memory_limiter, filter, batch]
+      # No `batch`: it answers agents while their spans are still only in memory.
+      processors: [memory_limiter, filter]
       exporters: [otlphttp]
     logs: *pipeline
     metrics: *pipeline

@@ -9,6 +9,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from superwitness.host import Host
+from superwitness.jobs import jobs
 from superwitness.plugin import hookimpl
 from superwitness.plugin.judging import NewVerdict, VerdictSink, open_ledger
 from superwitness.testing.servers import eventually
@@ -50,6 +51,13 @@ def state(server, name):
     return next(sink for sink in server.get("/v1/sinks")["sinks"] if sink["name"] == name)
 
 
+def restart(server):
+    """As if the killed server's leases had run out meanwhile."""
+    with server.host.db.write() as connection:
+        connection.execute(jobs.update().values(lease_until=server.host.now()))
+    server.start()
+
+
 def once_each(items):
     return list(dict.fromkeys(items))
 
@@ -75,7 +83,7 @@ def test_a_thousand_verdicts_arrive_though_the_sink_is_down_and_the_server_is_ki
         sent = [judge(server.http, ref).json()["id"] for _ in range(10)]
         sent += ids(append(server.host, range(490)))
         server.kill()
-        server.start()
+        restart(server)
         sent += ids(append(server.host, range(490, 980)))
         sent += [judge(server.http, ref).json()["id"] for _ in range(10)]
 
@@ -89,7 +97,7 @@ def test_a_thousand_verdicts_arrive_though_the_sink_is_down_and_the_server_is_ki
         assert halfway.wait(120)
         server.kill()
         killed.set()
-        server.start()
+        restart(server)
         eventually(lambda: state(server, "webhook")["waiting"] == 0, 120)
 
     arrived = [Webhook(SECRET).verify(one.body, one.headers)["data"]["id"] for one in receiver.requests]
@@ -125,7 +133,7 @@ def test_a_refused_verdict_backs_off_holds_its_place_and_can_be_skipped(serve):
     assert stuck["lag_s"] >= 240
     assert "ZeroDivisionError" in stuck["last_error"]
     server.post("/v1/sinks/picky/replay", after=refused)
-    eventually(lambda: picky.ids == [first, last])
+    eventually(lambda: clock.advance(seconds=1) or picky.ids == [first, last])
     eventually(lambda: state(server, "picky")["last_error"] is None)
 
 

@@ -61,8 +61,10 @@ def _send_again(engine: VictoriaEngine[Any], batch: Batch) -> None:
 
 
 def _is_due(host: Host) -> bool:
+    signals = [engine.signal for engine in engines_of(host)]
+    due = sa.exists().where(held.c.signal.in_(signals), held.c.sent_at <= host.now() - HOLD)
     with host.db.read() as connection:
-        return bool(connection.scalar(sa.select(sa.exists().where(held.c.sent_at <= host.now() - HOLD))))
+        return bool(connection.scalar(sa.select(due)))
 
 
 def confirm(host: Host, _payload: Any) -> None:

@@ -11,7 +11,9 @@ from typing import Any
 import typer
 from fastapi import APIRouter
 
-from superwitness.cli.app import all_commands, build_app
+from superwitness.cli import shortcuts
+from superwitness.cli.app import all_commands
+from superwitness.cli.program import build_program
 from superwitness.client import Client
 from superwitness.hooks import specs
 from superwitness.hooks.loader import Plugin
@@ -164,7 +166,7 @@ def _tools(host: Host) -> Iterator[str]:
 
 
 def program(host: Host) -> Any:
-    return typer.main.get_command(build_app(Client(host), all_commands(host)))
+    return build_program(Client(host), all_commands(host))
 
 
 def _commands(host: Host) -> Iterator[str]:
@@ -217,6 +219,7 @@ def generate() -> dict[Path, str]:
         root = program(host)
         context = typer.Context(root, info_name="superwitness", terminal_width=100, **root.context_settings)
         files[ROOT / "superwitness/cli/help.txt"] = root.get_help(context) + "\n"
+        files[shortcuts.FILE] = shortcuts.write_shortcuts(host.operations.values(), all_commands(host))
     return files
 
 

@@ -1,6 +1,5 @@
 """Commands for judging by hand."""
 
-import json
 import secrets
 import sys
 from pathlib import Path
@@ -9,12 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from superwitness.cli.commands import command
-from superwitness.cli.derived import AsJson
+from superwitness.cli.derived import AsJson, from_json
 from superwitness.cli.render import print_answer
 from superwitness.client import Client
-from superwitness.runs.refs import ATTEMPT_ID, RunArguments
+from superwitness.runs.refs import ATTEMPT_ID
+from superwitness.runs.unclaimed import with_source
 from superwitness.verdicts.recording import record_verdict
 from superwitness.verdicts.rubrics import RUBRIC_STANDARD, SUCCESS, create_rubric, get_rubric
+from superwitness.verdicts.terminal import show_recorded
 
 
 def _value(client: Client, standard: str, text: str) -> dict[str, Any]:
@@ -51,13 +52,13 @@ def judge(
         record_verdict,
         idempotency_key=key or secrets.token_hex(16),
         subject_kind="attempt" if is_attempt else "run",
-        subject_ref=ref if is_attempt else RunArguments.named(client.host, {"ref": ref})["ref"],
+        subject_ref=ref if is_attempt else with_source(ref),
         standard=standard,
         value=_value(client, standard, value),
         comment=comment,
         supersedes=supersedes,
     )
-    print_answer(verdict, lambda verdict: f"{verdict['id']} recorded", as_json=as_json)
+    print_answer(verdict, show_recorded, as_json=as_json)
 
 
 @command("rubric-add")
@@ -79,10 +80,7 @@ def add_rubric(
         body = body_file.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise typer.BadParameter(f"{body_file} is not UTF-8; save it as UTF-8") from None
-    try:
-        parsed = json.loads(scale)
-    except ValueError as error:
-        raise typer.BadParameter(f"the scale is not JSON: {error}") from None
+    parsed = from_json("the scale", scale)
     rubric = client.call(
         create_rubric, id=id, version=version, name=name, scale=parsed, body=body, created_by=created_by
     )

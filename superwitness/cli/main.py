@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from superwitness import __version__
@@ -13,6 +14,17 @@ def _has_only_bundled_plugins() -> bool:
 
     points = entry_points(group="superwitness.plugins")
     return not os.environ.get("SW_PLUGINS") and all(p.dist and p.dist.name == "superwitness" for p in points)
+
+
+def _runner(words: list[str]) -> Callable[[list[str]], None]:
+    if os.environ.get("SW_URL") and _has_only_bundled_plugins():
+        from superwitness.cli.shortcuts import find_shortcut
+
+        if shortcut := find_shortcut(words):
+            return shortcut.run
+    from superwitness.cli.app import run_command
+
+    return run_command
 
 
 def main() -> None:
@@ -26,9 +38,8 @@ def main() -> None:
         return
     # Imports and large answers make a great many objects and next to no cycles.
     gc.disable()
-    from superwitness.cli.app import run_command
-
+    run = _runner(words)
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    run_command(words)
+    run(words)

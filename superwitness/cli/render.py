@@ -46,65 +46,6 @@ def verdict_words(verdict: dict[str, Any] | None) -> str | None:
     return plain(next(iter(verdict["value"].values()), None)) if verdict else None
 
 
-def show_runs(answer: dict[str, Any]) -> Any:
-    from rich.console import Group
-
-    rows = [
-        (
-            run["ref"],
-            (run["started_at"] or "-")[:16].replace("T", " "),
-            run["status"],
-            dollars(run["usage"]["usd"]),
-            verdict_words(run["latest_verdict"]),
-            "{field}: {before}{text}{after}".format(**run["match"])
-            if run["match"]
-            else (run["title"] or "")[:60],
-        )
-        for run in answer["runs"]
-    ]
-    if not rows:
-        return "No runs match."
-    headers = (
-        "Run",
-        "Started (UTC)",
-        "Status",
-        "Cost",
-        "Verdict",
-        "Match" if any(run["match"] for run in answer["runs"]) else "Title",
-    )
-    return Group(table(headers, rows, whole=headers[:4]), *more(answer))
-
-
-def show_run(document: dict[str, Any]) -> Any:
-    run, usage = document["run"], document["usage"]
-    down = [
-        f"{name} is {status}"
-        for name, status in document["sources"].items()
-        if status not in ("ok", "not_found")
-    ]
-    facts = [
-        *(
-            (name.replace("_at", "").capitalize(), run[name])
-            for name in ("ref", "title", "state", "agent", "started_at", "ended_at")
-        ),
-        ("Config", ", ".join(f"{name}={value}" for name, value in document["config"].items()) or None),
-        (
-            "Calls",
-            "{model_calls} model ({failed_model_calls} failed), {tool_calls} tool".format(**usage),
-        ),
-        ("Tokens", f"{plain(usage['input_tokens'])} in, {plain(usage['output_tokens'])} out"),
-        ("Cost", f"{plain(dollars(usage['usd']))} ({document['cost']['status']})"),
-        *((name.capitalize(), document[name]) for name in ("input", "output", "error") if document[name]),
-        *(("Finding", finding["message"]) for finding in document["findings"]),
-        *(
-            ("Verdict", f"{verdict_words(v)} on {v['standard']} by {v['judge']} ({v['id']})")
-            for v in document["verdicts"]
-        ),
-        *(("Note", words) for words in [*(notice["message"] for notice in document["notices"]), *down]),
-    ]
-    return table(("", ""), facts)
-
-
 def _show_any(answer: Any) -> Any:
     """A list of flat things is a table; anything else reads best as JSON."""
     lists = (
@@ -124,4 +65,8 @@ def print_answer(answer: Any, show: Callable[[Any], Any] | None = None, *, as_js
     else:
         from rich.console import Console
 
-        Console(width=None if sys.stdout.isatty() else 200, highlight=False).print(shown)
+        console = Console(width=None if sys.stdout.isatty() else 200, highlight=False)
+        with console.capture() as captured:
+            console.print(shown)
+        # Rich pads every line of a table to the width of its longest.
+        print("\n".join(line.rstrip(" ") for line in captured.get().split("\n")), end="")

@@ -13,7 +13,7 @@ from superwitness.cli.commands import command
 from superwitness.client import Client
 from superwitness.errors import SuperWitnessError
 from superwitness.hooks.loader import API_VERSION
-from superwitness.runs.refs import UNCLAIMED
+from superwitness.runs.unclaimed import UNCLAIMED
 from superwitness.settings import SOURCE_NAME
 
 TEMPLATE = Path(__file__).with_name("template")

@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool, ValidationInfo, field_validator
 from superwitness.operations import Arguments, Context, operation
 from superwitness.quality.values import Scale, scale_of, worth
 from superwitness.runs.erased import FORGOTTEN
-from superwitness.runs.refs import UNCLAIMED
+from superwitness.runs.unclaimed import with_source
 from superwitness.telemetry.ingest import masked
 from superwitness.verdicts.history import (
     IS_CURRENT,
@@ -25,6 +25,7 @@ from superwitness.verdicts.recording import Comment, Standard
 from superwitness.verdicts.rubrics import SUCCESS
 from superwitness.verdicts.subjects import check_may_judge, check_subject_ref
 from superwitness.verdicts.tables import Basis, verdicts
+from superwitness.verdicts.terminal import show_recorded
 
 
 class Feedback(Arguments):
@@ -38,8 +39,8 @@ class Feedback(Arguments):
     @field_validator("subject_ref")
     @classmethod
     def _subject(cls, ref: str, info: ValidationInfo) -> str:
-        bare = info.data.get("subject_kind") == "run" and ":" not in ref
-        return check_subject_ref(f"{UNCLAIMED}:{ref}" if bare else ref, info)
+        is_run = info.data.get("subject_kind") == "run"
+        return check_subject_ref(with_source(ref) if is_run else ref, info)
 
 
 def _on_scale(given: str | float, scale: Scale) -> dict[str, Any]:
@@ -97,16 +98,12 @@ def _replace(
         )
 
 
-def _show(verdict: dict[str, Any]) -> str:
-    return f"{verdict['id']} recorded"
-
-
 class RecordVote(Feedback):
     vote: Literal["up", "down"]
     end_user: str | None = Field(None, min_length=1, max_length=200, description="Who voted, if not you.")
 
 
-@operation("POST /v1/votes", grant="verdicts:write", command="vote SUBJECT_REF VOTE", show=_show)
+@operation("POST /v1/votes", grant="verdicts:write", command="vote SUBJECT_REF VOTE", show=show_recorded)
 def record_vote(context: Context, args: RecordVote) -> Verdict:
     """Record a user's thumbs up or down on a run or session. It replaces that user's earlier vote."""
     return _replace(context, args, "vote", "pass" if args.vote == "up" else "fail", args.end_user)
@@ -118,7 +115,9 @@ class RecordOutcome(Feedback):
     )
 
 
-@operation("POST /v1/outcomes", grant="verdicts:write", command="outcome SUBJECT_REF OUTCOME", show=_show)
+@operation(
+    "POST /v1/outcomes", grant="verdicts:write", command="outcome SUBJECT_REF OUTCOME", show=show_recorded
+)
 def record_outcome(context: Context, args: RecordOutcome) -> Verdict:
     """Record what really came of a run or session, such as a merged change. It replaces your earlier one."""
     outcome = ("pass" if args.outcome else "fail") if isinstance(args.outcome, bool) else args.outcome

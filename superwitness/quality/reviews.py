@@ -14,7 +14,7 @@ from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
 from superwitness.quality.choosing import LOTS, Chosen, lot, lot_up_to, reviewed, worth_reading
 from superwitness.quality.selection import OnStandard
-from superwitness.quality.terminal import show_queue, show_review
+from superwitness.quality.terminal import show_queue, show_review, show_skipped
 from superwitness.quality.values import scale_of
 from superwitness.runs.filters import IS_FINISHED, RunFilter
 from superwitness.runs.listing import ListedRun, listed_run
@@ -163,7 +163,7 @@ class Skipped(Struct):
     grant="verdicts:write",
     authorize=_is_person,
     command="review skip REF",
-    show=lambda answer: f"{answer['skipped']} skipped",
+    show=show_skipped,
 )
 def skip_review(context: Context, args: SkipReview) -> Skipped:
     """Give back a run that the queue handed you. Others may get it; you will not again."""

@@ -1,14 +1,13 @@
 """The standards and judges that there are to ask about."""
 
 from collections import defaultdict
-from typing import Any
 
 import sqlalchemy as sa
 from msgspec import Struct
 
-from superwitness.cli.render import table
 from superwitness.operations import Context, operation
 from superwitness.quality.selection import REVIEWS
+from superwitness.quality.terminal import show_standards
 from superwitness.verdicts.history import IS_CURRENT
 from superwitness.verdicts.tables import verdicts
 
@@ -29,12 +28,7 @@ class StandardList(Struct):
     standards: list[UsedStandard]
 
 
-def _show(answer: dict[str, Any]) -> Any:
-    rows = [(each["standard"], *judge.values()) for each in answer["standards"] for judge in each["judges"]]
-    return table(("Standard", "Judge", "Kind", "Verdicts"), rows) if rows else "Nothing has been judged yet."
-
-
-@operation("GET /v1/standards", grant="read", command="standards", show=_show)
+@operation("GET /v1/standards", grant="read", command="standards", show=show_standards)
 def list_standards(context: Context) -> StandardList:
     """List the standards that have current reviews, the most used first, each with its judges."""
     group = verdicts.c.standard, verdicts.c.judge, verdicts.c.judge_kind

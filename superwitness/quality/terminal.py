@@ -118,3 +118,12 @@ def show_review(answer: Answer) -> Any:
         ("Next", f"superwitness judge REF VALUE --standard {answer['standard']}"),
     ]
     return table(("", ""), rows)
+
+
+def show_standards(answer: Answer) -> Any:
+    rows = [(each["standard"], *judge.values()) for each in answer["standards"] for judge in each["judges"]]
+    return table(("Standard", "Judge", "Kind", "Verdicts"), rows) if rows else "Nothing has been judged yet."
+
+
+def show_skipped(answer: Answer) -> str:
+    return f"{answer['skipped']} skipped"

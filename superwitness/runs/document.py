@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import sqlalchemy as sa
 from msgspec import Struct, structs
 
-from superwitness.cli.render import show_run
 from superwitness.errors import Refusal, SourceStatus, StoreUnavailable
 from superwitness.operations import Context, operation
 from superwitness.runs.findings import Finding
@@ -18,6 +17,7 @@ from superwitness.runs.recording import Notice, Recording
 from superwitness.runs.refs import RUN_PATH, RunArguments, RunRef
 from superwitness.runs.sources import UNKNOWN, Attempt, Cost, RunFacts, RunSource
 from superwitness.runs.tables import FINISHED
+from superwitness.runs.terminal import show_run
 from superwitness.steps.usage import RunUsage
 from superwitness.telemetry.masking import REDACTED
 from superwitness.text import as_text

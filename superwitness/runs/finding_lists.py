@@ -1,14 +1,13 @@
 """Findings across runs."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import sqlalchemy as sa
 from msgspec import Meta, Struct, structs
 from pydantic import Field
 
-from superwitness.cli.render import more, table
 from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
 from superwitness.paging import Cursor, Limit, read_cursor, write_cursor
@@ -16,6 +15,7 @@ from superwitness.runs.filters import RunFilter
 from superwitness.runs.findings import SEVERITIES, Finding, Severity
 from superwitness.runs.refs import RunArguments, find_run, run_page
 from superwitness.runs.tables import run_findings, runs
+from superwitness.runs.terminal import show_findings
 from superwitness.times import format_optional
 
 MAX_LISTED = 500
@@ -56,17 +56,7 @@ class ListFindings(RunFilter):
         return severe and (self.finding or "any") in ("any", finding.kind)
 
 
-def _show(answer: dict[str, Any]) -> Any:
-    from rich.console import Group
-
-    if not answer["findings"]:
-        return "No findings match."
-    rows = [(f["ref"], f["severity"], f["kind"], f["message"]) for f in answer["findings"]]
-    headers = "Run", "Severity", "Kind", "Finding"
-    return Group(table(headers, rows, whole=headers[:3]), *more(answer))
-
-
-@operation("GET /v1/findings", grant="read", command="findings", show=_show)
+@operation("GET /v1/findings", grant="read", command="findings", show=show_findings)
 def list_findings(context: Context, args: ListFindings) -> FindingList:
     """List what detectors found wrong, newest run first: loops, tool errors, cut-off output, waste and more.
 

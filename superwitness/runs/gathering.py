@@ -12,7 +12,8 @@ from superwitness.prices.book import Prices
 from superwitness.runs.erased import EXPIRED_NOTICE, FORGOTTEN_NOTICE, has_expired
 from superwitness.runs.pieces import Piece, PieceKey, cut, fit_run_id
 from superwitness.runs.recording import Notice, Recording, read_recording
-from superwitness.runs.refs import UNCLAIMED, RunRef, find_run
+from superwitness.runs.refs import RunRef, find_run
+from superwitness.runs.unclaimed import UNCLAIMED
 from superwitness.telemetry.engines import Engine, Found, Query
 from superwitness.telemetry.ingest import run_stream
 from superwitness.telemetry.records import Telemetry

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field
 
-from superwitness.cli.render import show_runs
 from superwitness.operations import Context, operation
 from superwitness.paging import Cursor, Limit, read_cursor, write_cursor
 from superwitness.runs.filters import RunFilter
@@ -17,6 +16,7 @@ from superwitness.runs.recording import Notice
 from superwitness.runs.refs import run_page
 from superwitness.runs.rollups import add_up_runs
 from superwitness.runs.tables import STATUSES, runs
+from superwitness.runs.terminal import show_runs
 from superwitness.search.snippets import Match, find_matches
 from superwitness.steps.usage import RunUsage
 from superwitness.times import format_optional, format_time

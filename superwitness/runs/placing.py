@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from superwitness.runs.gathering import piece_keys
 from superwitness.runs.pieces import Piece, PieceKey
-from superwitness.runs.refs import UNCLAIMED, parse_ref
+from superwitness.runs.refs import parse_ref
 from superwitness.runs.tables import runs
+from superwitness.runs.unclaimed import UNCLAIMED
 from superwitness.store.lists import among
 from superwitness.text import fit_id, short_hash
 

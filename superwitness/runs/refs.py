@@ -11,13 +11,12 @@ from pydantic import Field, ValidationInfo, model_validator
 from superwitness.errors import MissingArgument, Refusal
 from superwitness.operations import Arguments
 from superwitness.runs.tables import run_aliases, runs
+from superwitness.runs.unclaimed import with_source
 from superwitness.settings import SOURCE_NAME
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
-UNCLAIMED = "otlp"
-"""The source of a run that only its telemetry tells of."""
 ATTEMPT_ID = re.compile(r"attempt_[A-Za-z0-9_-]{1,128}")
 RUN_PATH = "/v1/runs/{source}/{run_id}"
 _REF = re.compile(rf"({SOURCE_NAME}):([^\0]{{1,256}})")
@@ -104,8 +103,7 @@ class RunArguments(Arguments):
         rest = dict(values)
         parts = {name: str(value) for name in _parts(host) if (value := rest.pop(name, None)) is not None}
         ref = str(rest["ref"]) if rest.get("ref") else _joined(host, parts)
-        # A bare trace id or run.id is what people have at hand.
-        rest["ref"] = ref if ":" in ref else f"{UNCLAIMED}:{ref}"
+        rest["ref"] = with_source(ref)
         if parse_ref(host, rest["ref"]) is None:
             raise Refusal(
                 400, "invalid_run_ref", "that is not the name of a run; run lists give each run's ref"

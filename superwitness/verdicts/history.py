@@ -15,6 +15,7 @@ from superwitness.store.lists import among_given
 from superwitness.times import format_sortable
 from superwitness.verdicts.subjects import check_subject_ref
 from superwitness.verdicts.tables import SCORER, SubjectKind, verdict_comments, verdict_reasons, verdicts
+from superwitness.verdicts.terminal import show_verdicts
 
 MAX_VERDICTS = 1000
 
@@ -121,7 +122,7 @@ class VerdictList(Struct):
     next_cursor: str | None
 
 
-@operation("GET /v1/verdicts", grant="read", command="verdicts SUBJECT_KIND SUBJECT_REF")
+@operation("GET /v1/verdicts", grant="read", command="verdicts SUBJECT_KIND SUBJECT_REF", show=show_verdicts)
 def list_verdicts(context: Context, args: ListVerdicts) -> VerdictList:
     """List the verdicts on a subject, superseded ones included, oldest first.
 

@@ -1,18 +1,18 @@
 """Shows how far behind each sink is, and moves its place in the outbox."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import sqlalchemy as sa
 from msgspec import Struct
 from pydantic import Field, model_validator
 
-from superwitness.cli.render import table
 from superwitness.errors import Refusal
 from superwitness.jobs import jobs
 from superwitness.operations import Arguments, Context, Time, invalid, operation
 from superwitness.times import format_time
 from superwitness.verdicts.sinks import DELIVER, position
 from superwitness.verdicts.tables import sink_cursors, verdict_outbox, verdicts
+from superwitness.verdicts.terminal import show_replayed, show_sinks
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -59,13 +59,7 @@ def sink_state(host: "Host", name: str) -> SinkState:
     )
 
 
-def _show(answer: dict[str, Any]) -> Any:
-    headers = "Sink", "Waiting", "Lag (s)", "Next verdict", "Failures", "Last error", "Next try"
-    rows = [list(sink.values()) for sink in answer["sinks"]]
-    return table(headers, rows, whole=headers[:4]) if rows else "No sink is set up."
-
-
-@operation("GET /v1/sinks", grant="admin", command="sinks", show=_show)
+@operation("GET /v1/sinks", grant="admin", command="sinks", show=show_sinks)
 def list_sinks(context: Context) -> Sinks:
     """List the verdict sinks, with how far behind each is and why."""
     return Sinks([sink_state(context.host, sink.name) for sink in context.host.verdict_sinks])
@@ -97,12 +91,7 @@ def _place(connection: sa.Connection, args: ReplaySink) -> int:
     return 0 if args.all else position(connection, args.name)
 
 
-@operation(
-    "POST /v1/sinks/{name}/replay",
-    grant="admin",
-    command="sinks replay NAME",
-    show=lambda sink: f"{sink['name']} has {sink['waiting']} to send",
-)
+@operation("POST /v1/sinks/{name}/replay", grant="admin", command="sinks replay NAME", show=show_replayed)
 def replay_sink(context: Context, args: ReplaySink) -> SinkState:
     """Have a sink go on from any point, earlier or later, at once. With no point, only end its backoff.
 

@@ -39,6 +39,10 @@ def test_runs_are_read_and_judged_locally_and_through_a_server(server, store, tm
         words in shown
         for words in ("Why [bold]so\ufffd[2J?", "pass on rubric:success@1", "0.75 on rubric:good@1")
     )
+    assert not any(line.endswith(" ") for line in shown.splitlines())
+    assert said(remote, "show", "a/b") == shown == said(store, "show", ref)
+    assert "rubric:good@1" in said(remote, "verdicts", "run", ref)
+    assert [run_cli(remote, "show", name).returncode for name in ("..", "otlp:", "no")] == [1, 2, 1]
     assert ref in said(store, "runs")
     assert not (tmp_path / "unused").exists()
 

@@ -7,14 +7,14 @@ from typing import Literal
 Mode = Literal["live", "fixed"]
 Decision = Literal["better", "worse", "equivalent", "undecided"]
 
-_ALPHA = 0.05
+ALPHA = 0.05
 _PRIOR_RUNS = 30
 """The mixture's 1/ρ². Any value is valid; this one is tightest from about 100 to 1,000 runs a side."""
 _POWER = 0.8
 _MOST_RUNS = 10**7
 
 
-def critical_value(mode: Mode, runs: float, alpha: float = _ALPHA) -> float:
+def critical_value(mode: Mode, runs: float, alpha: float = ALPHA) -> float:
     """How many standard errors an interval reaches to each side, at this many runs a side.
 
     `live` is Robbins's (1970) normal-mixture boundary, which with an estimated variance gives an asymptotic
@@ -26,7 +26,7 @@ def critical_value(mode: Mode, runs: float, alpha: float = _ALPHA) -> float:
     return math.sqrt((1 + 1 / time) * math.log((time + 1) / alpha**2))
 
 
-def level(mode: Mode, runs: float, alpha: float = _ALPHA) -> float:
+def level(mode: Mode, runs: float, alpha: float = ALPHA) -> float:
     """The error rate that one look may spend.
 
     Using it in an exact interval, rather than the boundary in a normal one, keeps the first looks safe too.

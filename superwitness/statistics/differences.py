@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from superwitness.statistics.means import ALPHA, Floats, Interval, plausible_means
+from superwitness.statistics.decisions import ALPHA
+from superwitness.statistics.means import Floats, Interval, plausible_means
 
 # Expectations are sums over quantiles that are evenly spaced on the normal scale, which reaches far tails.
 _NORMAL = np.linspace(-7.5, 7.5, 301)

@@ -6,12 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from superwitness.statistics.decisions import ALPHA
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Interval = tuple[float, float]
 
-ALPHA = 0.05
+_NONE = 1e-12
+"""SciPy takes no count of zero."""
 
 
 class Estimate(NamedTuple):
@@ -40,15 +43,15 @@ class Beta(NamedTuple):
         return self.a * self.b / ((self.a + self.b) ** 2 * (self.a + self.b + 1))
 
     def below(self, values: Floats) -> Floats:
-        return special.betainc(*np.maximum(self, 1e-12), np.clip(values, 0, 1))
+        return special.betainc(max(self.a, _NONE), max(self.b, _NONE), np.clip(values, 0, 1))
 
-    def quantiles(self, levels: ArrayLike) -> Floats:
-        return special.betaincinv(*np.maximum(self, 1e-12), levels)
+    def quantiles(self, levels: Floats) -> Floats:
+        return special.betaincinv(max(self.a, _NONE), max(self.b, _NONE), levels)
 
 
 def _between(lower: Beta, upper: Beta, alpha: float) -> Interval:
-    low = lower.quantiles(alpha / 2) if lower.a > 0 else 0
-    high = upper.quantiles(1 - alpha / 2) if upper.b > 0 else 1
+    low = special.betaincinv(lower.a, lower.b, alpha / 2) if lower.a > 0 else 0
+    high = special.betaincinv(upper.a, upper.b, 1 - alpha / 2) if upper.b > 0 else 1
     return float(low), float(high)
 
 

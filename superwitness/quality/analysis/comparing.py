@@ -20,8 +20,8 @@ from superwitness.quality.analysis.scoring import sample_caveats, score_fields
 from superwitness.quality.comparison import MAX_CASES, ChangedCase, Compare, Comparison, FindingChange, Side
 from superwitness.quality.experiments import ExperimentTracker
 from superwitness.runs.tables import FINISHED, run_findings, runs
-from superwitness.statistics.decisions import Mode, decide, runs_needed
-from superwitness.statistics.means import ALPHA, Floats, Integers
+from superwitness.statistics.decisions import ALPHA, Mode, decide, runs_needed
+from superwitness.statistics.means import Floats, Integers
 from superwitness.store.bulk import columns_of
 from superwitness.store.lists import among
 from superwitness.times import EPOCH, format_time

@@ -8,8 +8,8 @@ import numpy as np
 from superwitness.quality.analysis.sample import Sample, is_named_case, numbered
 from superwitness.quality.comparison import Measure
 from superwitness.statistics import differences
-from superwitness.statistics.decisions import Mode, level, runs_a_side
-from superwitness.statistics.means import ALPHA, Floats, Mask, cluster_means
+from superwitness.statistics.decisions import ALPHA, Mode, level, runs_a_side
+from superwitness.statistics.means import Floats, Mask, cluster_means
 
 _ENOUGH_NAMED = 10
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from superwitness.cli.render import dollars, more, plain, show_runs, table, verdict_words
+from superwitness.cli.render import dollars, more, plain, table, verdict_words
+from superwitness.runs.terminal import show_runs
 from superwitness.text import plural
 
 Answer = dict[str, Any]

@@ -69,7 +69,9 @@ def plausible_means(scores: Floats, unseen: float) -> Beta:
     """
     padded = np.append(scores, unseen)
     mean, variance = float(padded.mean()), float(padded.var())
-    size = mean * (1 - mean) * (len(padded) + 1) / variance - 1 if variance else len(padded)
+    # Passes and fails vary the most that scores can, so only rounding could bring this below 1.
+    evenness = max(1, mean * (1 - mean) / variance) if variance else 1
+    size = evenness * (len(padded) + 1) - 1
     return Beta(mean * size, (1 - mean) * size)
 
 

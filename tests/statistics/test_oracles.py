@@ -46,6 +46,14 @@ def test_one_score_has_no_standard_error_and_equal_scores_leave_doubt():
     assert low < 0.55 and high > 0.75
 
 
+def test_scores_that_rounding_left_just_short_of_a_pass_count_as_passes():
+    before = passes(1, 3)
+    nearly, exactly = (
+        differences.unpaired_scores(np.array([first, 1, 1]), before) for first in (1 - 1e-16, 1)
+    )
+    assert nearly.interval == pytest.approx(exactly.interval)
+
+
 def test_copies_within_a_cluster_add_nothing_to_a_rate():
     hits, clusters = np.arange(20) < 15, np.arange(20)
     assert rate_of(hits.repeat(5), clusters.repeat(5))[1] == pytest.approx(rate_of(hits, clusters)[1])

@@ -48,7 +48,9 @@ def ingest(product: Product, workload: Workload) -> float:
     while (stored := product.stored_spans()) < goal:
         elapsed = time.perf_counter() - began
         assert elapsed < 1800, f"{product.name} counts {stored} of {goal} spans"
-        time.sleep(max(0.04, elapsed / 50))
+        # Asking costs the product time, so it is asked seldom while the end is far off.
+        share_done = max(0.5, 1 - (goal - stored) / workload.spans)
+        time.sleep(max(0.01, elapsed / 50, elapsed * (1 - share_done) / 2))
     return workload.spans / (time.perf_counter() - began)
 
 

@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import msgspec
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -25,8 +27,8 @@ def to_ns(moment: datetime) -> int:
 
 def format_time(moment: datetime) -> str:
     """RFC 3339 in UTC, without trailing zeros in the fraction."""
-    text = moment.astimezone(UTC).isoformat()[:-6]
-    return (text.rstrip("0") if moment.microsecond else text) + "Z"
+    text: str = msgspec.to_builtins(moment.astimezone(UTC))
+    return text[:-1].rstrip("0") + "Z" if moment.microsecond else text
 
 
 def format_sortable(moment: datetime) -> str:

@@ -1,7 +1,7 @@
 """The runs that a question about configurations is asked of."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -9,9 +9,6 @@ from superwitness.configurations.selectors import parse_selector
 from superwitness.operations import Arguments, Time
 from superwitness.runs.filters import RunFilter
 from superwitness.runs.tables import Origin
-
-if TYPE_CHECKING:
-    pass
 
 EXPERIMENT = "config.experiment"
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from superwitness.host import Host
 
 MAX_ERRORS = 50
+_READ = ("ok", "not_found")
 Unknown = Literal["unknown"]
 
 
@@ -128,9 +129,6 @@ def join_run(host: "Host", run: RunRef) -> tuple[RunDocument, Recording]:
         findings=listed.findings if listed else [],
         notices=_notices(listed, told, gathered),
     ), recording
-
-
-_READ = ("ok", "not_found")
 
 
 def _overlay(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:

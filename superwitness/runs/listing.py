@@ -19,7 +19,7 @@ from superwitness.runs.tables import STATUSES, runs
 from superwitness.runs.terminal import show_runs
 from superwitness.search.snippets import Match, find_matches
 from superwitness.steps.usage import RunUsage
-from superwitness.times import format_optional, format_time
+from superwitness.times import format_optional
 from superwitness.verdicts.history import LatestVerdict, latest_verdicts
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MAX_RUNS = 200
 NEWEST_FIRST = runs.c.sort_at.desc(), runs.c.source, runs.c.external_ref
 _MANY_RUNS = 2000
+_TIMES = ("started_at", "ended_at", "reported_at", "first_seen_at", "updated_at")
 
 
 class Named(Struct):
@@ -90,32 +91,23 @@ def links_of(host: "Host", ref: str) -> RunLinks:
 
 
 def listed_run(host: "Host", row: sa.Row[Any], latest: LatestVerdict | None = None) -> ListedRun:
-    run = row._mapping
-    times: dict[str, Any] = {name: format_time(run[name]) for name in _TIMES}
-    return ListedRun(
-        **{name: run[name] for name in _AS_STORED},
-        **times,
-        scope=Named(run["scope_id"], run["scope_name"]) if run["scope_id"] else None,
-        executor=Named(run["executor"], run["executor_name"])
-        if run["executor"] or run["executor_name"]
-        else None,
-        started_at=format_optional(run["started_at"]),
-        ended_at=format_optional(run["ended_at"]),
-        latest_verdict=latest,
-        config=run["config"] or {},
-        usage=RunUsage(*[run[name] for name in RunUsage.__struct_fields__]),
-        findings=msgspec.convert(run["findings"] or [], list[Finding]),
-        notices=msgspec.convert(run["notices"] or [], list[Notice]),
-        links=links_of(host, run["ref"]),
-        match=None,
+    run = row._asdict()
+    scope, executor = (run["scope_id"], run["scope_name"]), (run["executor"], run["executor_name"])
+    return msgspec.convert(
+        run
+        | {name: format_optional(run[name]) for name in _TIMES}
+        | {
+            "scope": Named(*scope) if scope[0] else None,
+            "executor": Named(*executor) if any(executor) else None,
+            "latest_verdict": latest,
+            "config": run["config"] or {},
+            "usage": run,
+            "findings": run["findings"] or [],
+            "notices": run["notices"] or [],
+            "links": links_of(host, run["ref"]),
+        },
+        ListedRun,
     )
-
-
-_TIMES = ("reported_at", "first_seen_at", "updated_at")
-_AS_STORED: tuple[Any, ...] = (
-    *("source", "external_ref", "ref", "title", "status", "source_status", "stage_key", "card_id", "origin"),
-    *("session_id", "case_id", "user_id", "config_id", "input", "output", "error"),
-)
 
 
 class _Position(Struct):

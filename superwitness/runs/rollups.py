@@ -7,6 +7,7 @@ Money is in whole billionths of a dollar, which a double adds and subtracts exac
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -21,6 +22,8 @@ from superwitness.times import EPOCH
 if TYPE_CHECKING:
     from superwitness.host import Host
 
+Select = sa.Select[Any]
+
 HOUR = timedelta(hours=1)
 _KEYS = ("hour", "origin", "status", "source", "scope_id")
 _MAYBE_UNKNOWN = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "usd")
@@ -29,7 +32,7 @@ _AMOUNTS = (
     *("nano_usd" if name == "usd" else name for name in Usage.__struct_fields__),
     *(f"with_{name}" for name in _MAYBE_UNKNOWN),
 )
-_FILTERS_KEPT = {"origin", "status", "source", "scope", "since", "until"}
+_FILTERS_NOT_KEPT = RunFilter.model_fields.keys() - {"origin", "status", "source", "scope", "since", "until"}
 _FOLD_AFTER_ROWS = 200
 
 totals = sa.table(
@@ -61,6 +64,24 @@ def _at(hour: int) -> datetime:
     return EPOCH + min(hour * HOUR, datetime.max.replace(tzinfo=UTC) - EPOCH)
 
 
+@lru_cache(64)
+def _sums(amounts: tuple[str, ...], bucket_s: int | None, postgres: bool) -> tuple[Select, Select]:
+    """The same question of `runs` and of `run_totals`."""
+
+    def grouped(table: Any, sums: dict[str, Any], at: Any, width: int | None) -> Select:
+        bucket = [at // sa.literal_column(str(width), sa.Integer)] if width else []
+        columns = (sums[name] for name in ("runs", *amounts))
+        # To spare itself a sort, SQLite would read the runs in the order of their index of statuses.
+        status = table.c.status + sa.literal_column("''", sa.Text)
+        query = sa.select(*bucket or [sa.literal_column("0")], status, *columns)
+        return query.group_by(*bucket, status)
+
+    return (
+        grouped(runs, _FROM_RUNS, unix_seconds(runs.c.sort_at, postgres=postgres), bucket_s),
+        grouped(totals, _FROM_TOTALS, totals.c.hour, bucket_s and bucket_s // 3600),
+    )
+
+
 def add_up_runs(
     host: "Host",
     wanted: RunFilter,
@@ -73,22 +94,16 @@ def add_up_runs(
 
     `amounts` are fields of `Usage`. A bucket is counted from 1970, and is 0 without `bucket_s`.
     """
-    conditions = wanted.conditions(host, by_status=by_status)
-    seconds = unix_seconds(runs.c.sort_at, postgres=host.db.is_postgres)
+    of_runs, of_totals = _sums(tuple(amounts), bucket_s, host.db.is_postgres)
 
-    def grouped(table: Any, sums: dict[str, Any], at: Any, width: int | None) -> sa.Select[Any]:
-        bucket = [at // sa.literal_column(str(width), sa.Integer)] if width else []
-        columns = (sums[name] for name in ("runs", *amounts))
-        # To spare itself a sort, SQLite would read the runs in the order of their index of statuses.
-        status = table.c.status + sa.literal_column("''", sa.Text)
-        query = sa.select(*bucket or [sa.literal_column("0")], status, *columns)
-        return query.group_by(*bucket, status)
+    def scan(*narrower: sa.ColumnElement[bool]) -> Select:
+        return of_runs.where(*wanted.conditions(host, by_status=by_status), *narrower)
 
-    scan = grouped(runs, _FROM_RUNS, seconds, bucket_s).where(*conditions)
-    queries = [scan]
     first, end = _whole_hours(wanted)
-    others = any(getattr(wanted, name) for name in RunFilter.model_fields.keys() - _FILTERS_KEPT)
-    if not (others or (bucket_s or 0) % 3600 or (first is not None and end is not None and first >= end)):
+    others = any(getattr(wanted, name) for name in _FILTERS_NOT_KEPT)
+    if others or (bucket_s or 0) % 3600 or (first is not None and end is not None and first >= end):
+        queries = [scan()]
+    else:
         kept: list[sa.ColumnElement[bool]] = [totals.c.origin.in_(wanted.origin)]
         equal = (totals.c.source, wanted.source), (totals.c.scope_id, wanted.scope)
         kept += [column == value for column, value in equal if value]
@@ -97,15 +112,13 @@ def add_up_runs(
         # The part of an hour at either end is counted run by run.
         if first is not None:
             kept.append(totals.c.hour >= first)
-            queries.append(scan.where(runs.c.sort_at < _at(first)))
+            queries.append(scan(runs.c.sort_at < _at(first)))
         if end is not None:
             kept.append(totals.c.hour < end)
-            queries.append(scan.where(runs.c.sort_at >= _at(end)))
-        queries.append(
-            grouped(totals, _FROM_TOTALS, totals.c.hour, bucket_s and bucket_s // 3600).where(*kept)
-        )
+            queries.append(scan(runs.c.sort_at >= _at(end)))
+        queries.append(of_totals.where(*kept))
     with host.db.read() as connection:
-        rows: list[Any] = [row for query in queries for row in connection.execute(query)]
+        rows: list[Any] = [row for query in queries for row in connection.execute(query).all()]
     return [row for row in rows if row[2]]
 
 

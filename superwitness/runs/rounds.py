@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from superwitness.errors import SuperWitnessError, source_refusal
 from superwitness.runs.placing import Overtaken
 from superwitness.runs.summaries import READ_TIMEOUT_S, summarise
 from superwitness.runs.tables import runs
+from superwitness.store.database import batched
 from superwitness.store.lists import among
 from superwitness.telemetry.engines import Engine
 
@@ -53,21 +54,22 @@ def is_behind(host: "Host") -> bool:
 
 def fitting_batches(host: "Host", streams_of: dict[str, list[str]]) -> Iterator[list[str]]:
     """The keys, in groups whose streams fit in memory together."""
-    sizes: Counter[str] = Counter()
-    if len(streams_of) > 1:
-        every = [stream for streams in streams_of.values() for stream in streams]
-        for _, found in ask_engines(host, lambda engine: engine.sizes, every):
-            sizes.update(found)
-    batch: list[str] = []
-    weight = 0
-    for key, streams in streams_of.items():
-        batch.append(key)
-        weight += sum(sizes[stream] for stream in streams)
-        if weight >= BYTES_AT_ONCE or len(batch) == STREAMS_AT_ONCE:
+    for keys in batched(streams_of, STREAMS_AT_ONCE):
+        sizes: Counter[str] = Counter()
+        if len(keys) > 1:
+            streams = [stream for key in keys for stream in streams_of[key]]
+            for _, found in ask_engines(host, lambda engine: engine.sizes, streams):
+                sizes.update(found)
+        batch: list[str] = []
+        weight = 0
+        for key in keys:
+            batch.append(key)
+            weight += sum(sizes[stream] for stream in streams_of[key])
+            if weight >= BYTES_AT_ONCE:
+                yield batch
+                batch, weight = [], 0
+        if batch:
             yield batch
-            batch, weight = [], 0
-    if batch:
-        yield batch
 
 
 def summarise_batch(host: "Host", streams: Sequence[str], refs: Sequence[str], legible: bool = True) -> None:
@@ -93,7 +95,7 @@ def summarise_batch(host: "Host", streams: Sequence[str], refs: Sequence[str], l
         return
 
 
-def _share_out(host: "Host", work: list[tuple[list[str], list[str]]]) -> None:
+def _share_out(host: "Host", work: Iterable[tuple[list[str], list[str]]]) -> None:
     if not host.uses_processes:
         for streams, refs in work:
             summarise_batch(host, streams, refs)
@@ -110,7 +112,7 @@ def summarise_changes(host: "Host") -> None:
             return
         marks = list(ask_engines(host, lambda engine: engine.changes, MARKS_AT_ONCE))
         changed = {name: [name] for _, changes in marks for change in changes for name in change.streams}
-        _share_out(host, [(streams, []) for streams in fitting_batches(host, changed)])
+        _share_out(host, ((streams, []) for streams in fitting_batches(host, changed)))
         _share_out(host, [([], refs) for refs in fitting_batches(host, _due(host, 8 * STREAMS_AT_ONCE))])
         for engine, changes in marks:
             host.dispatcher.call(engine, engine.acknowledge, changes, timeout_s=READ_TIMEOUT_S)

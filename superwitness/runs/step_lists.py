@@ -15,6 +15,12 @@ from superwitness.steps.media import MediaLinks
 from superwitness.steps.model import Message, Part, Step
 from superwitness.times import format_ns
 
+# The fields of a listed step that are those of `Step`.
+_AS_READ: tuple[Any, ...] = (
+    *("id", "kind", "trace_id", "parent_id", "duration_ms", "error", "attempt", "copies", "provider"),
+    *("finish_reason", "usd", "tool", "call_id", "details", "task"),
+)
+
 
 class StepUsage(Struct):
     input_tokens: int | None
@@ -75,12 +81,6 @@ def listed_step(numbered: tuple[int, Step], media: MediaLinks) -> ListedStep:
         result=media.replace(step.result),
         number=number,
     )
-
-
-_AS_READ: tuple[Any, ...] = (
-    *("id", "kind", "trace_id", "parent_id", "duration_ms", "error", "attempt", "copies", "provider"),
-    *("finish_reason", "usd", "tool", "call_id", "details", "task"),
-)
 
 
 class StepList(Struct):

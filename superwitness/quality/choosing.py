@@ -31,7 +31,8 @@ def lot(standard: str, run_id: sa.ColumnElement[int] = runs.c.id) -> sa.ColumnEl
 def lot_up_to(standard: str, highest: int) -> sa.ColumnElement[bool]:
     """The runs with a low number. It is worked out from an index, so that only those runs are read."""
     numbered = runs.alias("numbered").c.id
-    return runs.c.id.in_(sa.select(numbered).where(lot(standard, numbered) <= highest))
+    # Of a range, Postgres expects few rows; of `<=`, a third.
+    return runs.c.id.in_(sa.select(numbered).where(lot(standard, numbered).between(0, highest)))
 
 
 def _judged(*conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:

@@ -63,7 +63,7 @@ def paired_tail(baseline: Floats, candidate: Floats) -> Tail:
     whole loss that the sample may just have missed. We take each of the two sums to have the gamma
     distribution with its mean and variance, which is exact where its terms are of one size.
     """
-    changes, counts = np.unique(np.append(candidate - baseline, -1), return_counts=True)
+    changes, counts = np.unique(np.append(candidate - baseline, -1).round(12), return_counts=True)
 
     def tail(shift: float) -> float:
         gains, losses = (np.maximum(sign * (changes - shift), 0) for sign in (1, -1))

@@ -6,7 +6,6 @@ from superwitness.access.keys import require_administrator as require_administra
 from superwitness.access.origins import spend_sign_in as spend_sign_in
 from superwitness.access.principals import OWNER as OWNER
 from superwitness.access.principals import Authenticator as Authenticator
-from superwitness.access.principals import Grant as Grant
 from superwitness.access.principals import Principal as Principal
 from superwitness.access.principals import PrincipalKind as PrincipalKind
 from superwitness.access.principals import upstream_principal as upstream_principal

@@ -24,7 +24,6 @@ from superwitness.store.database import Database
 from superwitness.store.migrate import Migrations, bundled_migrations, migrate
 from superwitness.telemetry.engines import LogEngine, MetricEngine, TraceEngine
 from superwitness.telemetry.masking import Redactor, built_in_redactors
-from superwitness.telemetry.settings import privacy_of
 from superwitness.times import utc_now
 from superwitness.verdicts.sinks import VerdictSink
 from superwitness.workers import Workers
@@ -123,7 +122,7 @@ class Host:
 
     @cached_property
     def redactors(self) -> list[Redactor]:
-        return [*built_in_redactors(self.shared(privacy_of)), *self.collect("register_redactor", Redactor)]
+        return [*built_in_redactors(self), *self.collect("register_redactor", Redactor)]
 
     @cached_property
     def dialects(self) -> list[Dialect]:

@@ -61,6 +61,7 @@ def run_server(host: Host) -> None:
     """Serve until SIGINT or SIGTERM. If Postgres is down, store routes answer 503 until it is migrated."""
     import uvicorn
 
+    from superwitness.access.connections import BoundedHeads
     from superwitness.rest.app import create_app
 
     host.uses_processes = host.settings.workers > 0
@@ -77,6 +78,7 @@ def run_server(host: Host) -> None:
         log.info("server.started", extra={"listen": str(bound)})
         config = uvicorn.Config(
             app,
+            http=BoundedHeads,
             log_config=None,
             access_log=False,
             proxy_headers=False,

@@ -1,13 +1,14 @@
 """Turns a credential into a principal."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from superwitness.access.keys import KEY_PREFIX, principal_for_key
 from superwitness.access.principals import Principal
 from superwitness.errors import Refusal
+from superwitness.hooks.dispatch import Source
 from superwitness.operations import Context, operation
 
 if TYPE_CHECKING:
@@ -34,17 +35,23 @@ def authenticate_token(host: "Host", token: str | None) -> Principal:
 
 
 def _ask_plugins(host: "Host", token: str) -> Principal | None:
-    for plugin in host.authenticators:
-        outcome = host.dispatcher.call(
-            plugin, plugin.authenticate, token, timeout_s=AUTHENTICATOR_TIMEOUT_S, expect=Principal
-        )
-        if isinstance(outcome.error, Refusal):
-            raise outcome.error
-        if outcome.failed:
-            raise Refusal(503, "principal_unresolved", f"{plugin.name} could not check this credential")
-        if outcome.value:
-            return outcome.value
-    return None
+    answers = (
+        ask_who(host, plugin, plugin.authenticate, token, AUTHENTICATOR_TIMEOUT_S)
+        for plugin in host.authenticators
+    )
+    return next(filter(None, answers), None)
+
+
+def ask_who(
+    host: "Host", issuer: Source, method: Callable[..., Any], credential: object, timeout_s: float
+) -> Principal | None:
+    """An issuer that fails means 503, since a 401 would tell the caller to give up a good credential."""
+    outcome = host.dispatcher.call(issuer, method, credential, timeout_s=timeout_s, expect=Principal)
+    if isinstance(outcome.error, Refusal):
+        raise outcome.error
+    if outcome.failed:
+        raise Refusal(503, "principal_unresolved", f"{issuer.name} could not check this credential")
+    return outcome.value
 
 
 class Me(Struct):

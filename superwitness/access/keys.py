@@ -66,9 +66,9 @@ def _hash(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
-def _fields(row: sa.Row[Any]) -> tuple[Any, ...]:
-    times = format_time(row.created_at), format_optional(row.revoked_at)
-    return row.id, row.name, row.principal, row.kind, row.grants, row.project, *times
+def _described(row: sa.Row[Any]) -> dict[str, Any]:
+    times = {"created_at": format_time(row.created_at), "revoked_at": format_optional(row.revoked_at)}
+    return {name: getattr(row, name) for name in Key.__struct_fields__} | times
 
 
 def principal_for_key(host: "Host", secret: str) -> Principal | None:
@@ -127,16 +127,15 @@ def create_key(context: Context, args: CreateKey) -> NewKey:
         )
         row = connection.execute(new.returning(keys)).one()
     context.status = 201
-    fields: tuple[Any, ...] = *_fields(row), secret
-    return NewKey(*fields)
+    return NewKey(**_described(row), key=secret)
 
 
-@operation("GET /v1/keys", grant="admin", mcp=False, command="key list")
+@operation("GET /v1/keys", grant="admin", authorize=require_administrator, mcp=False, command="key list")
 def list_keys(context: Context) -> KeyList:
     """List keys, revoked ones included. Their secrets are not kept."""
     with context.host.db.read() as connection:
         rows = connection.execute(sa.select(keys).order_by(keys.c.created_at))
-        return KeyList([Key(*_fields(row)) for row in rows])
+        return KeyList([Key(**_described(row)) for row in rows])
 
 
 class RevokeKey(Arguments):
@@ -160,4 +159,4 @@ def revoke_key(context: Context, args: RevokeKey) -> KeyList:
         rows = connection.execute(sa.select(keys).where(named)).all()
     if not rows:
         raise Refusal(404, "key_not_found", "no key has that id or name; see `superwitness key list`")
-    return KeyList([Key(*_fields(row)) for row in rows])
+    return KeyList([Key(**_described(row)) for row in rows])

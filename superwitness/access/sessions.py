@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
+from superwitness.access.authentication import ask_who
 from superwitness.access.principals import Principal, PrincipalKind
 from superwitness.access.rates import Rate
 from superwitness.errors import Refusal, StoreUnavailable
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from superwitness.host import Host
 
 SESSION_COOKIE = "sw_session"
+LOCAL_TENANT = "superwitness"
+"""The tenant of the sessions of this server's own accounts."""
 LIFETIME = timedelta(hours=12)
 IDLE = timedelta(hours=2)
 _TOUCH = timedelta(minutes=1)
@@ -120,10 +123,6 @@ class SignIn(Source):
         return None
 
 
-LOCAL_TENANT = "superwitness"
-"""The tenant of the sessions of this server's own accounts."""
-
-
 def sign_ins(host: "Host") -> list[SignIn]:
     return host.collect("register_sign_in", SignIn)
 
@@ -169,18 +168,11 @@ def _owner(host: "Host", session: Session) -> SignIn | None:
 def resume_session(host: "Host", cookie: str) -> tuple[SignIn, Principal]:
     session = _find(host, cookie)
     if session and (way := _owner(host, session)):
-        outcome = host.dispatcher.call(
-            way, way.resume, session, timeout_s=_ISSUER_TIMEOUT_S, expect=Principal
-        )
-        if isinstance(outcome.error, Refusal):
-            raise outcome.error
-        if outcome.failed:
-            raise Refusal(503, "principal_unresolved", f"{way.name} could not check this session")
-        if outcome.value:
+        if caller := ask_who(host, way, way.resume, session, _ISSUER_TIMEOUT_S):
             if host.now() - session.row.last_seen_at >= _TOUCH:
                 with suppress(StoreUnavailable):  # A full disk must not stop people from reading.
                     session.update(last_seen_at=host.now())
-            return way, dataclasses.replace(outcome.value, via="session")
+            return way, dataclasses.replace(caller, via="session")
         session.delete()
     raise Refusal(401, "unauthenticated", "this session has ended; sign in again")
 
@@ -230,10 +222,7 @@ def close_session(host: "Host", request: "Request") -> None:
 
 def _any_over(host: "Host") -> bool:
     with host.db.read() as connection:
-        return (
-            connection.scalar(sa.select(sessions.c.principal).where(_is_over(host.now())).limit(1))
-            is not None
-        )
+        return bool(connection.scalar(sa.select(sa.exists().where(_is_over(host.now())))))
 
 
 def _sweep(host: "Host", _payload: None) -> None:

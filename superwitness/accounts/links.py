@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 from msgspec import Struct
 
+from superwitness.access.first_start import Handover
 from superwitness.access.principals import OWNER
 from superwitness.accounts.tables import people, sign_in_links
 from superwitness.errors import Refusal
@@ -66,10 +67,12 @@ def use_link(
 def owner_link_banner(host: "Host") -> str | None:
     """Until someone has signed in, a start prints the way in, unless another issuer guards this server."""
     private = host.settings.listen.is_loopback and not host.settings.public_url
-    if host.authenticators and not private:
+    handover = host.shared(Handover)
+    if (host.authenticators and not private) or not handover.is_possible():
         return None
     with host.db.write("people") as connection:
         if connection.scalar(sa.select(people.c.principal).limit(1)):
             return None
         link = issue_link(host, connection, OWNER.id, sets_password=False)
-    return f"\nOpen this within an hour to sign in; `superwitness login` prints another.\n\n  {link.url}\n"
+    shown = handover.of("link", link.url)
+    return f"\nOpen this within an hour to sign in; `superwitness login` prints another.\n\n  {shown}\n"

@@ -7,6 +7,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from superwitness.access.rates import Rate
+
+GUESSES = Rate("password", per_minute=5, burst=10)
 MIN_CHARS, MAX_CHARS = 10, 1024
 Password = Annotated[str, Field(min_length=MIN_CHARS, max_length=MAX_CHARS)]
 

@@ -12,7 +12,7 @@ from superwitness.access.keys import require_administrator
 from superwitness.access.principals import OWNER, Principal
 from superwitness.access.sessions import LOCAL_TENANT, sessions
 from superwitness.accounts.links import SignInLink, issue_link
-from superwitness.accounts.passwords import Password, hash_password, password_matches
+from superwitness.accounts.passwords import GUESSES, Password, hash_password, password_matches
 from superwitness.accounts.tables import Role, people, sign_in_links
 from superwitness.errors import Refusal
 from superwitness.operations import Arguments, Context, Operation, operation
@@ -140,8 +140,10 @@ def set_own_password(context: Context, args: SetPassword) -> Person:
     mine = people.c.principal == context.caller.id
     with context.host.db.read() as connection:
         me = connection.execute(sa.select(people).where(mine)).one()
-    if me.password_hash and not password_matches(me.password_hash, args.current_password):
-        raise Refusal(403, "wrong_password", "the current password is wrong")
+    if me.password_hash:
+        context.host.rates.spend(GUESSES, me.email)
+        if not password_matches(me.password_hash, args.current_password):
+            raise Refusal(403, "wrong_password", "the current password is wrong")
     if not (email := me.email or args.email):
         raise Refusal(400, "invalid_email", "email: is needed to sign in with a password")
     hashed = hash_password(args.password)

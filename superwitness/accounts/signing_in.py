@@ -10,7 +10,7 @@ from superwitness.access.principals import Principal
 from superwitness.access.rates import Rate
 from superwitness.access.sessions import LOCAL_TENANT, Session, SignIn, open_session
 from superwitness.accounts.links import find_link, use_link
-from superwitness.accounts.passwords import MAX_CHARS, MIN_CHARS, hash_password, password_matches
+from superwitness.accounts.passwords import GUESSES, MAX_CHARS, MIN_CHARS, hash_password, password_matches
 from superwitness.accounts.people import sign_out_everywhere
 from superwitness.accounts.tables import ROLE_GRANTS, people
 from superwitness.errors import Refusal
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from superwitness.host import Host
 
 log = logging.getLogger(__name__)
-
-_GUESSES = Rate("password", per_minute=5, burst=10)
 
 
 class Accounts(SignIn):
@@ -43,11 +41,9 @@ class Accounts(SignIn):
             row = connection.execute(
                 sa.select(people).where(people.c.principal == session.row.principal)
             ).first()
-        return (
-            Principal(row.principal, "human", ROLE_GRANTS[row.role], email=row.email, local=True)
-            if row
-            else None
-        )
+        if row is None:
+            return None
+        return Principal(row.principal, "human", ROLE_GRANTS[row.role], email=row.email, local=True)
 
 
 def sign_in_as_owner(host: "Host", request: "Request", response: "Response", token: str) -> None:
@@ -65,7 +61,7 @@ def sign_in_with_password(
     require_own_origin(host, request)
     spend_sign_in(host, request)
     email = clip(email.encode(errors="replace").decode().strip().lower(), 254)
-    host.rates.spend(_GUESSES, email)
+    host.rates.spend(GUESSES, email)
     with host.db.read() as connection:
         row = connection.execute(sa.select(people).where(people.c.email == email)).first()
     if not password_matches(row.password_hash if row else None, password) or row is None:

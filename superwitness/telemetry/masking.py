@@ -1,13 +1,15 @@
 """Masks secrets on the ingest path, before any engine sees them."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import re2
 
+from superwitness.telemetry.pseudonyms import ID_ATTRIBUTE, pseudonym
 from superwitness.telemetry.records import (
     ATTEMPT_ID,
     KEY_AGENT,
@@ -20,8 +22,11 @@ from superwitness.telemetry.records import (
     Telemetry,
 )
 from superwitness.telemetry.secrets import WELL_KNOWN_SECRETS
-from superwitness.telemetry.settings import PrivacySettings
+from superwitness.telemetry.settings import privacy_of
 from superwitness.text import read_json, write_json
+
+if TYPE_CHECKING:
+    from superwitness.host import Host
 
 REDACTED = "[redacted:"
 """What each replacement starts with."""
@@ -50,6 +55,8 @@ class _Masker(Redactor):
 
     _spared: Collection[str] = ()
     """Attributes whose values stay."""
+    pseudonym: Callable[[str], str] | None = None
+    """What takes the place of a user's or a session's id that would be masked."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         # In MessagePack a text has neighbours, which would upset anchors.
@@ -97,6 +104,9 @@ class _Masker(Redactor):
 
         def attributes(found: Attributes, prefix: str = "") -> None:
             masked = self._mask_value(found)
+            for key in filter(ID_ATTRIBUTE.search, found.keys() & masked.keys()):
+                if self.pseudonym and isinstance(found[key], str) and masked[key] != found[key]:
+                    masked[key] = self.pseudonym(found[key])
             changed = [key for key, new in masked.items() if repr(found.get(key)) != repr(new)]
             if changed:
                 found.clear()
@@ -191,9 +201,14 @@ def _unescaped(data: bytes) -> bytes:
     return data.replace(b"\xff", b"\\")
 
 
-def built_in_redactors(settings: PrivacySettings) -> list[Redactor]:
-    known: list[Redactor] = [] if settings.content == "raw" else [WellKnownSecrets()]
-    return [*known, OperatorPatterns(settings.mask_patterns)] if settings.mask_patterns else known
+def built_in_redactors(host: "Host") -> Sequence[Redactor]:
+    settings = host.shared(privacy_of)
+    maskers: list[_Masker] = [] if settings.content == "raw" else [WellKnownSecrets()]
+    if settings.mask_patterns:
+        maskers.append(OperatorPatterns(settings.mask_patterns))
+    for masker in maskers:
+        masker.pseudonym = partial(pseudonym, host)
+    return maskers
 
 
 def _replacement(match: Any, name: str) -> bytes:

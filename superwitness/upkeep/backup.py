@@ -15,9 +15,9 @@ from superwitness.store.database import Database
 from superwitness.store.migrate import migrate
 from superwitness.times import format_time
 from superwitness.upkeep.archive import FORMAT, Label, write_archive
-from superwitness.upkeep.branches import branches_at, known_branches, revisions_in
+from superwitness.upkeep.branches import branches_at, known_branches, owners_database, revisions_in
 from superwitness.upkeep.copying import Side, copy_tables
-from superwitness.upkeep.records import engines_of
+from superwitness.upkeep.records import outside_engines
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -41,9 +41,9 @@ def back_up(host: "Host", path: Path, without: Collection[str] = ()) -> list[str
         # Taking the name first keeps a file that appeared meanwhile, also where there are no hard links.
         path.touch(mode=0o600, exist_ok=False)
         (folder / "whole").replace(path)
-    engines = dict.fromkeys(engine.name for engine in engines_of(host, erasing=False))
     return lacking + [
-        f"Spans and logs in {name} are not in the backup; use its own tools." for name in engines
+        f"Spans and logs in {name} are not in the backup; use its own tools."
+        for name in outside_engines(host)
     ]
 
 
@@ -75,7 +75,7 @@ def _from_sqlite(host: "Host", folder: Path) -> Iterator[str]:
 
 def _from_postgres(host: "Host", folder: Path, without: Collection[str]) -> Iterator[str]:
     # The runtime role need not be able to read every table.
-    owner = Database(host.settings.migrate_database_url or host.settings.database_url or "")
+    owner = owners_database(host)
     with closing(owner), owner.connect() as connection, closing(Database(folder / "superwitness.db")) as copy:
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         if not (revisions := revisions_in(connection)):

@@ -9,12 +9,23 @@ import sqlalchemy as sa
 
 from superwitness.errors import SuperWitnessError
 from superwitness.hooks.loader import GROUP
+from superwitness.store.database import Database
 from superwitness.store.migrate import Migrations, NewerStore, bundled_migrations
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
 VERSION_PREFIX = "alembic_version_"
+
+
+def databases_of(host: "Host") -> list[Database]:
+    """The main database, and then those that the running plugins keep apart."""
+    return list(dict.fromkeys(branch.database or host.db for branch in host.migrations))
+
+
+def owners_database(host: "Host") -> Database:
+    """A Postgres store, as the role that owns its tables if that is known. The caller closes it."""
+    return Database(host.settings.migrate_database_url or host.settings.database_url or "")
 
 
 def revisions_in(connection: sa.Connection) -> dict[str, str]:

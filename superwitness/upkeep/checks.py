@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from superwitness.inspection.checks import Problem
 from superwitness.runs.tables import runs
 from superwitness.upkeep.expiry import EXPIRABLE, stored_bytes
-from superwitness.upkeep.records import engines_of
-from superwitness.upkeep.settings import settings_of
+from superwitness.upkeep.records import outside_engines
+from superwitness.upkeep.settings import UpkeepSettings
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -22,9 +22,9 @@ def retention_problems(host: "Host") -> list[Problem]:
             f"Set the retention in {name} itself, and SW_RETENTION to the same.",
             warning=True,
         )
-        for name in dict.fromkeys(engine.name for engine in engines_of(host, erasing=False))
+        for name in outside_engines(host)
     ]
-    cap = host.shared(settings_of).retention_size
+    cap = host.plugin_settings(UpkeepSettings).retention_size
     if cap and host.db.ready and (size := stored_bytes(host)) > cap:
         with host.db.read() as connection:
             if connection.scalar(sa.select(runs.c.id).where(EXPIRABLE).limit(1)) is None:

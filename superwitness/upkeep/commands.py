@@ -15,8 +15,10 @@ from superwitness.cli.derived import AsJson
 from superwitness.cli.render import plain, print_answer
 from superwitness.client import Client
 from superwitness.errors import StoreUnavailable, SuperWitnessError
+from superwitness.text import plural
 from superwitness.upkeep import forgetting
 from superwitness.upkeep.backup import back_up
+from superwitness.upkeep.choosing import Forget
 from superwitness.upkeep.restore import restore_backup
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ _Without = Annotated[
 
 
 def _option(field: str, flag: str) -> Any:
-    return typer.Option(flag, help=forgetting.Forget.model_fields[field].description)
+    return typer.Option(flag, help=Forget.model_fields[field].description)
 
 
 @command("forget")
@@ -48,7 +50,7 @@ def forget(
 
     def show(answer: dict[str, Any]) -> str:
         count = len(answer["runs"])
-        lines = [f"{'Would forget' if dry_run else 'Forgot'} {count} run{'s' * (count != 1)}."]
+        lines = [f"{'Would forget' if dry_run else 'Forgot'} {plural(count, 'run')}."]
         lines += [f"  {ref}" for ref in answer["runs"]] if dry_run or count <= _RUNS_SHOWN else []
         return "\n".join(map(plain, [*lines, *(f"Note: {note}" for note in answer["notes"])]))
 

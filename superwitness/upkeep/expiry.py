@@ -24,10 +24,11 @@ from superwitness.upkeep.records import (
     engines_of,
     erase_records,
     illegible,
+    outside_engines,
     read_pieces,
     streams_by_ref,
 )
-from superwitness.upkeep.settings import UpkeepSettings, settings_of
+from superwitness.upkeep.settings import UpkeepSettings
 from superwitness.verdicts.tables import verdicts
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def stored_bytes(host: "Host") -> int:
 
 
 def _is_due(host: "Host") -> bool:
-    settings = host.shared(settings_of)
+    settings = host.plugin_settings(UpkeepSettings)
     if host.trace_engine is None:
         return False  # The records may be with an engine that is off, and would then never be erased.
     if settings.retention and _oldest(host, 1, host.now() - settings.retention * (1 + _OVERDUE)):
@@ -106,7 +107,7 @@ def expire_batch(host: "Host", heard: dict[int, datetime], earlier: list[int], k
         if not rows:
             return []
         # An engine with a retention of its own may have the records still, and only a read can tell.
-        gone = erases and not engines_of(host, erasing=False)
+        gone = erases and not outside_engines(host)
         mark = runs.update().where(runs.c.id == sa.bindparam("run"), runs.c.erased.is_(None))
         with host.db.write(RUNS_LOCK) as connection:
             connection.execute(
@@ -134,7 +135,7 @@ def _expire_rows(host: "Host", rows: Sequence[sa.Row[Any]], done: list[int], key
 
 
 def _expire(host: "Host", _payload: None) -> timedelta | None:
-    settings, key = host.shared(settings_of), secrets.token_hex(8)
+    settings, key = host.plugin_settings(UpkeepSettings), secrets.token_hex(8)
     done: list[int] = []
     if settings.retention:
         _expire_rows(host, _oldest(host, RUNS_A_PASS, host.now() - settings.retention), done, key)
@@ -175,13 +176,13 @@ def _tidy(host: "Host", run_ids: list[int]) -> None:
 
 
 def _old_sessions(host: "Host") -> set[str]:
-    if not (retention := host.shared(settings_of).retention):
+    if not (retention := host.plugin_settings(UpkeepSettings).retention):
         return set()
     answers = ask_engines(host, lambda engine: engine.streams, SESSION_STREAM, host.now() - retention)
     return {stream for _, streams in answers for stream in streams}
 
 
-def _sweep(host: "Host", _payload: None) -> None:
+def _expire_sessions(host: "Host", _payload: None) -> None:
     """A coding agent's session in which nobody prompted is no run, so no run's expiry would take it."""
     for streams in fitting_batches(host, {stream: [stream] for stream in _old_sessions(host)}):
         pieces = read_pieces(host, set(streams))
@@ -203,15 +204,16 @@ TIDY = Job("tidy-expired", _tidy)
 
 
 def expiry_jobs(settings: UpkeepSettings) -> list[Job]:
+    # A short retention is looked at more often, so that runs outlive it by a tenth at most.
     tenth = max(timedelta(seconds=1), settings.retention / 10) if settings.retention else timedelta.max
     every = min(tenth, timedelta(seconds=15 if settings.retention_size else 300))
     return [
         TIDY,
         Job("expire-runs", _expire, every=every, when=_is_due),
         Job(
-            "sweep-sessions",
-            _sweep,
+            "expire-sessions",
+            _expire_sessions,
             every=min(tenth, timedelta(hours=6)),
-            when=lambda h: bool(_old_sessions(h)),
+            when=lambda host: bool(_old_sessions(host)),
         ),
     ]

@@ -1,16 +1,15 @@
 """`superwitness forget`: erases the text of runs wherever it is kept, and names what is out of reach."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from msgspec import Struct
-from pydantic import Field
 
 from superwitness.errors import Refusal, SuperWitnessError
 from superwitness.jobs import Job
-from superwitness.operations import Arguments, Context, operation
+from superwitness.operations import Context, operation
 from superwitness.runs.erased import FORGET_AGAIN
 from superwitness.runs.gathering import piece_keys
 from superwitness.runs.refs import find_run
@@ -20,19 +19,13 @@ from superwitness.runs.unclaimed import UNCLAIMED
 from superwitness.search.index import remove_runs
 from superwitness.store.database import batched
 from superwitness.store.space import scrub
-from superwitness.telemetry.ingest import masked
-from superwitness.text import fit_id
+from superwitness.upkeep.branches import databases_of
+from superwitness.upkeep.choosing import Forget, chosen_runs, stored_ids, under_masked_ids
 from superwitness.upkeep.erasers import Eraser, erasure_of
 from superwitness.upkeep.quotes import erase_prompts, erase_reasons, erase_summaries
-from superwitness.upkeep.records import (
-    doom,
-    erase_records,
-    illegible,
-    read_pieces,
-    streams_by_ref,
-)
-from superwitness.upkeep.remains import kept_by_absent_plugins, kept_elsewhere, scrub_files, what_stays
-from superwitness.verdicts.tables import verdicts
+from superwitness.upkeep.records import doom, erase_records, illegible, read_pieces, streams_by_ref
+from superwitness.upkeep.remains import kept_by_absent_plugins, kept_elsewhere, what_stays
+from superwitness.upkeep.scrubbing import scrub_stores
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -40,16 +33,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CATCH_UP_S = 60
-_Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=1000)]], Field(max_length=1000)]
-
-
-class Forget(Arguments):
-    runs: _Names = Field([], description="Runs' refs.")
-    sessions: _Names = Field([], description="Sessions, each of whose runs is forgotten.")
-    users: _Names = Field([], description="End users, by the `user_id` of their runs.")
-    scope: str | None = Field(None, description="Take sessions and users from this project only.")
-    dry_run: bool = Field(False, description="Only say which runs would be forgotten.")
-    rewrite: bool = Field(False, description="Rewrite SQLite files of any size. Writes wait meanwhile.")
 
 
 class Forgotten(Struct):
@@ -57,64 +40,6 @@ class Forgotten(Struct):
     out_of_reach: list[str]
     """Copies that remain. If there are none, the runs' text is gone from this server."""
     notes: list[str]
-
-
-def _under_masked_ids(host: "Host", args: Forget) -> Iterator[str]:
-    """Many people's ids are masked to the same text, so it cannot choose which runs to erase."""
-    for kind, names in (("session", args.sessions), ("user", args.users)):
-        for name, stored in zip(names, masked(host, names), strict=True):
-            if stored == name:
-                continue
-            like = sa.select(runs.c.id).where(
-                runs.c[f"{kind}_id"] == fit_id(stored, 200), runs.c.erased.is_(None)
-            )
-            with host.db.read() as connection:
-                if connection.scalar(like.limit(1)):
-                    yield (
-                        f"The {kind} {name} is masked to {stored} before it is stored, so its runs cannot "
-                        "be told from others with that id. Forget them by their refs."
-                    )
-
-
-def _chosen(host: "Host", args: Forget) -> list[sa.Row[Any]]:
-    """A name that matches nothing is refused, so that a misspelling does not pass for an erasure."""
-    rows = []
-    for name in args.runs:
-        if not (row := find_run(host, name if ":" in name else f"{UNCLAIMED}:{name}")):
-            raise Refusal(404, "run_not_found", f"there is no run {name}; nothing was erased")
-        rows.append(row)
-    within = [runs.c.merged_into.is_(None), *([runs.c.scope_id == args.scope] if args.scope else [])]
-    with host.db.read() as connection:
-        voters = sa.select(verdicts.c.end_user).where(verdicts.c.end_user.in_(args.users))
-        for kind, column, names in (
-            ("session", "session_id", args.sessions),
-            ("user", "user_id", args.users),
-        ):
-            if not names:
-                continue
-            matching = runs.c[column].in_([fit_id(name, 200) for name in names])
-            found = connection.execute(sa.select(runs).where(matching, *within)).all()
-            known = {getattr(row, column) for row in found}
-            known.update(connection.scalars(voters) if kind == "user" else ())
-            if unknown := [name for name in names if fit_id(name, 200) not in known]:
-                said = [f"no run has the {kind} {unknown[0]}; nothing was erased"]
-                raise Refusal(404, f"{kind}_not_found", ". ".join([*said, *_under_masked_ids(host, args)]))
-            rows += found
-    return list({row.id: row for row in rows}.values())
-
-
-def _with_derived(host: "Host", rows: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
-    """Adds the runs that plugins made from these, such as replays, and those made from them in turn."""
-    found: dict[int, sa.Row[Any]] = {}
-    while new := {row.id: row for row in rows if row.id not in found}:
-        found |= new
-        with host.db.read() as connection:
-            erasure = erasure_of(connection, list(new.values()))
-        refs = {
-            ref for eraser in host.collect("register_eraser", Eraser) for ref in eraser.derived(host, erasure)
-        }
-        rows = [row for ref in sorted(refs) if (row := find_run(host, ref))]
-    return list(found.values())
 
 
 def _erase_telemetry(host: "Host", run_ids: Sequence[int]) -> None:
@@ -134,7 +59,7 @@ def _erase_telemetry(host: "Host", run_ids: Sequence[int]) -> None:
                     raise Refusal(409, "plugin_off", "the plugin that received some of them is off")
 
 
-def erase_runs(
+def _erase_runs(
     host: "Host", rows: Sequence[sa.Row[Any]], users: Sequence[str] = ()
 ) -> tuple[list[str], bool]:
     """Returns the copies that are out of reach, and whether asking again could reach some of them."""
@@ -167,24 +92,24 @@ def forget(context: Context, args: Forget) -> Forgotten:
     context.caller.require_project(None)
     if not (args.runs or args.sessions or args.users):
         if args.rewrite and not args.dry_run:
-            return Forgotten([], list(scrub_files(host, large_too=True)), [])
+            return Forgotten([], list(scrub_stores(host, large_too=True)), [])
         raise Refusal(400, "invalid_runs", "name a run, a session or a user to forget")
     host.summaries.catch_up(_CATCH_UP_S)
-    rows = _with_derived(host, _chosen(host, args))
-    stuck = [*kept_elsewhere(host, rows), *_under_masked_ids(host, args)]
+    rows = chosen_runs(host, args)
+    stuck = [*kept_elsewhere(host, rows), *under_masked_ids(host, args)]
     absent = list(kept_by_absent_plugins(host))
     if not args.dry_run:
-        remaining, failed = erase_runs(host, rows, args.users)
+        remaining, failed = _erase_runs(host, rows, args.users)
         # The user's id goes last, because a second try finds the runs by it.
         if args.users and not (failed or absent):
             _erase_user_ids(host, args)
-        stuck += [*remaining, *scrub_files(host, large_too=args.rewrite)]
+        stuck += [*remaining, *scrub_stores(host, large_too=args.rewrite)]
         log.info("runs.forgotten", extra={"runs": len(rows), "by": context.caller.id})
     return Forgotten([row.ref for row in rows], stuck + absent, list(what_stays(host, rows, args.users)))
 
 
 def _erase_user_ids(host: "Host", args: Forget) -> None:
-    theirs = runs.c.user_id.in_([fit_id(user, 200) for user in args.users]), runs.c.erased == "forgotten"
+    theirs = runs.c.user_id.in_(stored_ids(host, *args.users)), runs.c.erased == "forgotten"
     with host.db.write(RUNS_LOCK) as connection:
         connection.execute(runs.update().where(*theirs).values(user_id=None))
 
@@ -192,10 +117,10 @@ def _erase_user_ids(host: "Host", args: Forget) -> None:
 def _forget_again(host: "Host", ref: str) -> None:
     """More of a forgotten run has arrived, in a trace that no tombstone knew."""
     if row := find_run(host, ref):
-        stuck, failed = erase_runs(host, [row])
+        stuck, failed = _erase_runs(host, [row])
         if failed:
             raise SuperWitnessError(stuck[-1])
-        for db in dict.fromkeys(branch.database or host.db for branch in host.migrations):
+        for db in databases_of(host):
             if db.path:
                 scrub(db, rewrite=False, tries=1)
 

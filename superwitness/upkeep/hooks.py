@@ -8,6 +8,7 @@ from superwitness.hooks.specs import hookimpl
 from superwitness.inspection.checks import Check
 from superwitness.jobs import Job
 from superwitness.operations import Operation
+from superwitness.store.migrate import Migrations, bundled_migrations
 from superwitness.upkeep import erasers, forgetting
 from superwitness.upkeep.checks import retention_problems
 from superwitness.upkeep.expiry import expiry_jobs
@@ -39,3 +40,8 @@ def register_job(settings: UpkeepSettings) -> list[Job]:
 @hookimpl
 def register_check(host: "Host") -> Check:
     return Check("retention", lambda: retention_problems(host))
+
+
+@hookimpl
+def register_migrations() -> Migrations:
+    return bundled_migrations("upkeep")

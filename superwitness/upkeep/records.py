@@ -25,6 +25,11 @@ def engines_of(host: "Host", *, erasing: bool) -> list[Engine[Any]]:
     return [engine for engine in engines if engine and engine.can_erase == erasing]
 
 
+def outside_engines(host: "Host") -> list[str]:
+    """The names of the engines whose records this server can neither erase nor back up."""
+    return list(dict.fromkeys(engine.name for engine in engines_of(host, erasing=False)))
+
+
 def streams_by_ref(rows: Sequence[sa.Row[Any]]) -> dict[str, list[str]]:
     return {row.ref: [stream for stream, _, _ in row.pieces or ()] for row in rows}
 
@@ -37,7 +42,7 @@ def read_pieces(host: "Host", streams: set[str]) -> list[Piece]:
 
 def illegible(host: "Host", streams: set[str], pieces: Sequence[Piece]) -> set[str]:
     """The sessions that cannot be cut into runs, because the dialect that filed them is off."""
-    if engines_of(host, erasing=False) or all(piece.stream in streams for piece in pieces):
+    if outside_engines(host) or all(piece.stream in streams for piece in pieces):
         return set()
     return {name for name in streams if name.startswith(SESSION_STREAM)} - {piece.stream for piece in pieces}
 

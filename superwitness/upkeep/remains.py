@@ -9,25 +9,18 @@ from superwitness.runs.enrichment import has_live_source
 from superwitness.runs.refs import RunRef
 from superwitness.runs.tables import runs
 from superwitness.store.database import batched
-from superwitness.store.space import scrub
 from superwitness.upkeep.archive import UNPACKED
-from superwitness.upkeep.branches import revisions_in
-from superwitness.upkeep.records import (
-    engines_of,
-)
+from superwitness.upkeep.branches import databases_of, revisions_in
+from superwitness.upkeep.records import outside_engines
 from superwitness.verdicts.tables import verdicts
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
-REWRITE_UP_TO_BYTES = 10**9
-"""A larger file takes so long to rewrite that exporters might give up, so the operator chooses the time."""
-_REWRITE = "superwitness forget --rewrite"
-
 
 def kept_elsewhere(host: "Host", rows: Sequence[sa.Row[Any]]) -> Iterator[str]:
     if any(row.pieces for row in rows):
-        for name in dict.fromkeys(engine.name for engine in engines_of(host, erasing=False)):
+        for name in outside_engines(host):
             yield f"Spans and logs stay in {name} until its retention ends. This server no longer shows them."
     for source in sorted({row.source for row in rows if has_live_source(host, RunRef.of(row.ref))}):
         yield f"The products behind {source} runs keep their own titles and transcripts; erase them there."
@@ -41,23 +34,10 @@ def kept_by_absent_plugins(host: "Host") -> Iterator[str]:
             absent.add(plugin.name)
     for name in sorted(absent):
         yield f"The {name} plugin is off, and its tables may quote these runs. Turn it on and run this again."
-    running = {branch.database.path for branch in host.migrations if branch.database} | {host.db.path}
+    running = {db.path for db in databases_of(host)}
     home = host.settings.home
     for path in sorted({*home.glob("*.db"), *home.glob(f"{UNPACKED}*")} - running):
         yield f"{path} is not in use, and may hold these runs. Delete it, or turn on the plugin that owns it."
-
-
-def scrub_files(host: "Host", *, large_too: bool) -> Iterator[str]:
-    for db in dict.fromkeys(branch.database or host.db for branch in host.migrations):
-        if db.path:
-            rewrite = large_too or db.path.stat().st_size <= REWRITE_UP_TO_BYTES
-            if cause := scrub(db, rewrite=rewrite):
-                yield f"Erased text may remain in {db.path.name}: {cause}. Run `{_REWRITE}` later."
-            elif not rewrite:
-                yield (
-                    f"The text is overwritten, but fragments may remain in gaps of {db.path.name}. "
-                    f"Run `{_REWRITE}` at a time when writes can wait."
-                )
 
 
 def what_stays(host: "Host", rows: Sequence[sa.Row[Any]], users: Sequence[str]) -> Iterator[str]:

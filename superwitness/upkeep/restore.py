@@ -1,5 +1,6 @@
 """Restores a backup into an empty store, on either database."""
 
+import math
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
@@ -15,13 +16,13 @@ from superwitness.store.migrate import Migrations, migrate
 from superwitness.upkeep.archive import UNPACKED, unpack_archive
 from superwitness.upkeep.branches import branches_at, revisions_in
 from superwitness.upkeep.copying import Side, copy_tables
-from superwitness.upkeep.records import engines_of
+from superwitness.upkeep.records import outside_engines
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
 # A server makes these as it starts on an empty store. They stay, so that its operator is not locked out.
-_SIGN_INS = ("api_keys", "sessions")
+_SIGN_INS = ("api_keys", "sessions", "sign_in_links", "people")
 _LOCK_WAIT_S = 60
 
 
@@ -40,22 +41,23 @@ def restore_backup(host: "Host", path: Path, without: Collection[str] = ()) -> l
         seeds = _seeded_rows(Database(folder / "new.sqlite"), branches)
         owner_dsn = host.settings.migrate_database_url
         main = stack.enter_context(closing(Database(owner_dsn))) if owner_dsn else host.db
-        targets = list(dict.fromkeys(main if b.database in (None, host.db) else b.database for b in branches))
-        for target in filter(None, targets):
+        apart = (branch.database for branch in branches if branch.database is not host.db)
+        targets = list(dict.fromkeys([main, *filter(None, apart)]))
+        for target in targets:
             if target.path is None or target.path.exists():
                 with target.connect() as connection:
                     _check_empty(Side(target, connection), seeds)
         keys = _new_keys(folder, home)
         migrate(host.db, branches, owner_dsn)
         with host.db.exclusive(SUMMARIES_LOCK, wait_s=_LOCK_WAIT_S):
-            left_out = _load(sources, list(filter(None, targets)), seeds)
+            left_out = _load(sources, targets, seeds)
         for key in keys:
             shutil.move(key, home)
-    notes = [f"These tables belong to no known plugin, and are left out: {', '.join(left_out)}."] * bool(
-        left_out
-    )
-    for name in dict.fromkeys(engine.name for engine in engines_of(host, erasing=False)):
-        notes.append(f"Spans and logs are read from {name}, and none were put there.")
+    notes = [
+        f"Spans and logs are read from {name}, and none were put there." for name in outside_engines(host)
+    ]
+    if left_out:
+        notes.append(f"These tables belong to no known plugin, and are left out: {', '.join(left_out)}.")
     return notes
 
 
@@ -76,8 +78,10 @@ def _seeded_rows(scratch: Database, branches: Sequence[Migrations]) -> dict[str,
 
 
 def _check_empty(target: Side, seeds: Mapping[str, int]) -> None:
-    ours = (seeds.keys() & target.tables().keys()) - {*_SIGN_INS, "jobs"}
-    if filled := sorted(table for table in ours if target.count(table) > seeds[table]):
+    # The owner may have signed in, and must not have invited anybody.
+    most = {**seeds, **dict.fromkeys((*_SIGN_INS, "jobs"), math.inf), "people": 1}
+    ours = seeds.keys() & target.tables().keys()
+    if filled := sorted(table for table in ours if target.count(table) > most[table]):
         raise SuperWitnessError(
             f"this store is not empty (it has {', '.join(filled[:3])}), and restore never overwrites; "
             "point SW_HOME or SW_DATABASE_URL at a new one. Nothing was changed"

@@ -1,7 +1,7 @@
 """The settings of privacy and retention."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import BeforeValidator, ByteSize, Field
 
@@ -9,9 +9,6 @@ from superwitness.hooks.loader import PluginSettings
 from superwitness.settings import setting
 from superwitness.telemetry.settings import PrivacySettings
 from superwitness.times import parse_duration
-
-if TYPE_CHECKING:
-    from superwitness.host import Host
 
 _LONGEST = timedelta(days=100 * 365)
 
@@ -32,7 +29,3 @@ class UpkeepSettings(PrivacySettings, PluginSettings):
     retention_size: Annotated[ByteSize, Field(ge=10**6)] | None = Field(
         None, description="A cap on stored telemetry, such as `20GB`. Past it, the oldest runs expire early."
     )
-
-
-def settings_of(host: "Host") -> UpkeepSettings:
-    return UpkeepSettings.load(host.environ)

@@ -63,7 +63,7 @@ def test_no_secret_reaches_the_log_or_the_disk_and_files_are_private(careless_um
     assert "auth.signin_refused" in log
     for secret in (server.key, token, cookie, PASSWORD, DATABASE_PASSWORD, MODEL_KEY):
         assert (secret in log, secret in stored, secret in shown) == (False, False, False)
-    assert not re.search(r"postgres(ql)?://", log)
+    assert not re.search(r"postgres(ql)?://|swk_|token=", log)
 
 
 @pytest.mark.parametrize(

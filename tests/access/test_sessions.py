@@ -1,7 +1,9 @@
+from superwitness.accounts import people
 from tests.conftest import on_sqlite
 from tests.support.api import judge, refusal
 from tests.support.clock import Clock
 from tests.support.otlp import send_run
+from tests.upkeep.support import places_of
 
 
 def signed_in(server):
@@ -89,3 +91,26 @@ def test_guessing_links_is_limited_for_each_address(server):
     statuses = [guesser.get("/auth/owner", params={"token": "x"}).status_code for _ in range(21)]
     assert statuses == [400] * 20 + [429]
     assert guesser.get("/auth/owner", headers={"CF-Connecting-IP": "203.0.113.9"}).status_code == 400
+
+
+def test_sessions_that_are_over_are_deleted(serve):
+    clock = Clock()
+    server = serve(clock=clock)
+    signed_in(server)
+    sweep = server.host.job_kinds["sweep-sessions"]
+    assert not sweep.when(server.host)
+    clock.advance(hours=3)
+    assert sweep.when(server.host)
+    sweep.run(server.host, None)
+    assert "sessions" not in places_of(server.host, "prn_owner")
+
+
+@on_sqlite
+def test_guessing_the_current_password_is_limited(server, monkeypatch):
+    monkeypatch.setattr(people, "GUESSES", people.GUESSES._replace(per_minute=1, burst=1))
+
+    def change(**more):
+        values = {"email": "ada@example.com", "password": "correct horse", **more}
+        return signed_in(server).put("/v1/me/password", json=values, headers={"Origin": server.url})
+
+    assert [change(current_password="a guess").status_code for _ in range(3)] == [200, 403, 429]

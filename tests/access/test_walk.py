@@ -7,7 +7,9 @@ from typing import NamedTuple
 import pytest
 
 from superwitness.access.principals import GRANTS
+from superwitness.testing.servers import free_port
 from superwitness.web.parts import Page
+from tests.support.grpc_exporter import export_by_grpc
 from tests.support.surface import MCP_HEADERS, PRIVATE, filled_path, filled_server, path_values, routes_of
 
 PUBLIC = re.compile(
@@ -78,7 +80,8 @@ def _doors(server):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with filled_server({"SW_HOME": str(tmp_path_factory.mktemp("home"))}) as started:
+    settings = {"SW_HOME": str(tmp_path_factory.mktemp("home")), "SW_GRPC_LISTEN": f"127.0.0.1:{free_port()}"}
+    with filled_server(settings) as started:
         yield started
 
 
@@ -138,3 +141,21 @@ def test_a_grant_alone_opens_only_its_own(server, locked, grant):
 def test_an_administrator_reads_everything(server, locked):
     refused = wrongly_answered(server.http, [door for door in locked if door.name.startswith("GET")], 200)
     assert {name: status for name, status in refused.items() if status in (401, 403) or status == 500} == {}
+
+
+def test_an_administrator_of_one_project_manages_no_keys_or_people(server, locked):
+    bound = server.caller("bound", "human", "admin", project="shop")
+    managing = [door for door in locked if re.search("/v1/(keys|people|owner-link|forget)", door.name)]
+    assert (len(managing) >= 9, wrongly_answered(bound, managing, 403)) == (True, {})
+
+
+def test_grpc_takes_only_a_key_that_may_send(server):
+    keys = {grant: server.new_key(f"grpc {grant}", "service", grant) for grant in GRANTS}
+    keys |= {"none": None, "revoked": server.new_key("gone", "service", "admin")}
+    server.http.delete("/v1/keys/gone").raise_for_status()
+    port = server.host.environ["SW_GRPC_LISTEN"].partition(":")[2]
+    assert {name: export_by_grpc(port, key) for name, key in keys.items()} == {
+        **dict.fromkeys(GRANTS, "PERMISSION_DENIED"),
+        **dict.fromkeys(("telemetry:write", "admin"), "OK"),
+        **dict.fromkeys(("none", "revoked"), "UNAUTHENTICATED"),
+    }

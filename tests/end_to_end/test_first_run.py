@@ -66,7 +66,9 @@ def test_from_the_first_start_to_a_judged_run(store, tmp_path):
     ):
         try:
             eventually(lambda: "server.started" in output.read_text())
-            printed = dict(re.findall(r"export (\w+)=(\S+)", output.read_text()))
+            pasted = "\n".join([*re.findall("export .*", output.read_text()), "env"])
+            exported = subprocess.check_output(["sh", "-c", pasted], env={}, text=True)
+            printed = dict(re.findall(r"((?:SW|OTEL)_\w+)=(.*)", exported))
             key, url = printed.pop("SW_API_KEY"), printed["OTEL_EXPORTER_OTLP_ENDPOINT"]
 
             def runs(key):
@@ -87,7 +89,7 @@ def test_from_the_first_start_to_a_judged_run(store, tmp_path):
             eventually(lambda: len(runs(key).json()["runs"]) == 2)
         finally:
             server.terminate()
-    assert (server.returncode, output.read_text().count(key)) == (0, 1)
+    assert (server.returncode, re.findall("swk_|token=", output.read_text())) == (0, [])
 
 
 @on_sqlite

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from superwitness.paging import write_cursor
-from tests.support.surface import destroys, filled_path, filled_server, path_values, routes_of
+from tests.support.surface import destroys, filled_path, filled_server, openapi_of, path_values, routes_of
 
 NUMBERS = [2**31, 2**63, -(2**63) - 1]
 TEXTS = ["\0", "\ud83d", "%_\\'\"", "".join(map(chr, range(0x4E00, 0x5300))), "²", "1000000d"]
@@ -68,7 +68,7 @@ def _requests(server, method, path, described, tried):
 def test_no_value_gets_a_500(store, database):
     failures, tried = {}, set()
     with filled_server(store) as server:
-        documented = server.get("/openapi.json")["paths"]
+        documented = openapi_of(server)["paths"]
         requests = [
             (route, *request)
             for route in routes_of(server)

@@ -1,4 +1,4 @@
-"""Schemathesis over the server's own OpenAPI document, which lists every plugin's operations.
+"""Schemathesis over the server's own OpenAPI document, which lists every plugin's operations, and AgentX's.
 
 `SCHEMATHESIS_EXAMPLES=100` makes a longer search.
 """
@@ -11,7 +11,7 @@ import pytest
 import schemathesis
 from hypothesis import strategies as st
 
-from tests.support.surface import destroys, filled_server, path_values
+from tests.support.surface import destroys, filled_server, openapi_of, path_values
 
 EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 3))
 
@@ -56,9 +56,9 @@ def _aimed(case, known, in_path):
 def test_no_request_gets_a_500(store, generated):
     failures, statuses = {}, set()
     with filled_server(store) as server:
-        schema = schemathesis.openapi.from_dict(server.get("/openapi.json"))
+        schema = schemathesis.openapi.from_dict(openapi_of(server))
         operations = [result.ok() for result in schema.get_all_operations()]
-        assert len(operations) == len(server.host.operations)
+        assert len(operations) > len(server.host.operations)
         headers = {"Authorization": f"Bearer {server.key}"}
         for operation in sorted(operations, key=lambda one: destroys(one.method, one.path)):
             if operation.label not in generated:

@@ -6,6 +6,7 @@ import json
 import resource
 import socket
 from contextlib import ExitStack, closing
+from http.client import HTTPResponse
 
 import psutil
 import pytest
@@ -167,6 +168,26 @@ def test_every_route_refuses_a_huge_body_without_reading_it(capped):
     # Some routes are not for a key, or take no body and do not look.
     others = {route: status for route, status in statuses.items() if status != 413}
     assert (len(others) < len(statuses) / 4, 500 not in others.values()) == (True, True), others
+
+
+def test_a_head_that_stalls_or_never_ends_is_cut_off_and_a_slow_body_is_not(capped):
+    address, head = tuple(capped.host.settings.listen), b"GET /health HTTP/1.1\r\nHost: localhost\r\n"
+    with ExitStack() as stack:
+        uploading = stack.enter_context(begin_upload(capped, "POST", "/v1/traces", 2))
+        silent, stalled, reused, endless = (
+            stack.enter_context(socket.create_connection(address, 60)) for _ in range(4)
+        )
+        reused.sendall(head + b"\r\n")
+        with closing(HTTPResponse(reused)) as answer:
+            answer.begin()
+            assert b"verdicts" in answer.read()
+        for connection in (stalled, reused):
+            connection.sendall(head)
+        endless.sendall((head + b"X: ").ljust(MB + 1, b"x"))
+        assert status_on(endless) == 400
+        assert [connection.recv(1) for connection in (silent, stalled, reused)] == [b""] * 3
+        uploading.sendall(b"{}")
+        assert status_on(uploading) == 200
 
 
 def test_a_body_with_no_stated_length_is_cut_off_at_the_limit(capped):

@@ -13,6 +13,7 @@ from superwitness import __version__
 from superwitness.testing.servers import Server, eventually
 from superwitness.times import format_time
 from superwitness.upkeep.backup import back_up
+from superwitness.upkeep.branches import databases_of
 from superwitness.upkeep.copying import Side
 from superwitness_embedded.packing import pack_quiet_streams
 from tests.support.api import address, judge
@@ -21,7 +22,7 @@ from tests.support.evals import run_experiment, sums
 from tests.support.importing import import_into, write_lines
 from tests.support.models import Models, judged
 from tests.support.otlp import chat, log, new_trace, send, send_logs, send_run, span, tool
-from tests.upkeep.support import databases, do_jobs, report
+from tests.upkeep.support import do_jobs, report
 
 STORES = Path(__file__).with_name("stores")
 FORGOTTEN_TRACE = "f0" * 16
@@ -114,7 +115,7 @@ def answers_of(server):
 
 def row_counts(host):
     counts = {}
-    for db in databases(host):
+    for db in databases_of(host):
         with db.read() as connection:
             side = Side(db, connection)
             counts |= {table: side.count(table) for table in side.tables()}

@@ -2,16 +2,19 @@
 
 import subprocess
 
+import psycopg
 import sqlalchemy as sa
 import zstandard
 
 from superwitness.search.index import all_terms
 from superwitness.testing.servers import eventually
+from superwitness.upkeep.branches import databases_of
 from superwitness.upkeep.copying import Side
 
-
-def databases(host):
-    return list(dict.fromkeys(branch.database or host.db for branch in host.migrations))
+_POSTGRES_FILES = """
+    SELECT name, coalesce(pg_read_binary_file(folder || name, 0, 1e9::int, true), '')
+    FROM pg_database, concat('base/', oid, '/') AS folder, pg_ls_dir(folder) AS name
+    WHERE datname = current_database()"""
 
 
 def _legible(value):
@@ -22,7 +25,7 @@ def _legible(value):
 def places_of(host, text):
     """The tables in which this text is, in any letter case, also in compressed telemetry."""
     found, wanted = set(), text.lower().encode()
-    for db in databases(host):
+    for db in databases_of(host):
         with db.read() as connection:
             side = Side(db, connection)
             for table, columns in side.tables().items():
@@ -35,18 +38,19 @@ def places_of(host, text):
 
 
 def files_with(host, *needles):
-    """The files in the data folder whose raw bytes have any of these."""
+    """The files of the data folder, and of Postgres's tables, whose raw bytes have any of these."""
     files = [path for path in host.settings.home.rglob("*") if path.is_file()]
     # Closing a file would drop the locks that SQLite holds on it in this process, so `cat` reads it.
-    return {path.name for path in files if any(needle in _read_apart(path) for needle in needles)}
-
-
-def _read_apart(path):
-    return subprocess.run(["cat", path], capture_output=True).stdout
+    contents = {path.name: subprocess.run(["cat", path], capture_output=True).stdout for path in files}
+    if host.db.is_postgres:
+        with psycopg.connect(host.settings.database_url, user="postgres") as connection:
+            connection.execute("CHECKPOINT")
+            contents |= dict(connection.execute(_POSTGRES_FILES, binary=True).fetchall())
+    return {name for name, content in contents.items() if any(needle in content for needle in needles)}
 
 
 def stored_blobs(host):
-    with databases(host)[-1].read() as connection:
+    with databases_of(host)[-1].read() as connection:
         query = "SELECT data FROM telemetry_chunks UNION ALL SELECT data FROM telemetry_packs"
         return list(connection.scalars(sa.text(query)))
 
@@ -65,7 +69,7 @@ def report(client, external_ref, title, reported_at="2026-01-01T00:00:00Z", sour
 def do_jobs(server):
     """What the server does by itself within minutes."""
     server.settle()
-    for job in map(server.host.job_kinds.get, ("expire-runs", "sweep-sessions")):
+    for job in map(server.host.job_kinds.get, ("expire-runs", "expire-sessions")):
         if job.when(server.host):
             job.run(server.host, None)
     eventually(lambda: not places_of(server.host, "tidy-expired"))

@@ -16,6 +16,7 @@ from superwitness.plugin import Migrations, hookimpl
 from superwitness.store.migrate import migrate
 from superwitness.testing.servers import Server
 from superwitness.upkeep.backup import back_up
+from superwitness.upkeep.branches import databases_of
 from superwitness.upkeep.copying import Side
 from superwitness.upkeep.restore import restore_backup
 from tests.conftest import on_postgres, on_sqlite
@@ -24,7 +25,6 @@ from tests.support.clock import Clock
 from tests.support.commands import run_cli
 from tests.support.otlp import send_run
 from tests.upkeep.filling import SETTINGS, answers_of, fill, new_models
-from tests.upkeep.support import databases
 
 NOTES = """
 import sqlalchemy as sa
@@ -63,7 +63,7 @@ def rows_of(host):
         return json.dumps(json.loads(str(value)), sort_keys=True) if kind == "json" and value else value
 
     rows = {}
-    for db in databases(host):
+    for db in databases_of(host):
         with db.connect() as connection:
             side = Side(db, connection)
             for table, columns in side.tables().items():
@@ -89,7 +89,11 @@ def test_sqlite_goes_into_postgres_and_back_row_for_row(filled, store, tmp_path)
 
 
 def test_restoring_into_a_new_store_that_is_being_served(filled, store, server):
+    browser = server.client()
+    browser.get(server.post("/v1/owner-link")["url"])
+    server.post("/v1/owner-link")
     assert restored(store, filled.file) == []
+    assert browser.get("/v1/me").is_success
     answers = answers_of(server)
     assert len(answers.pop("/v1/keys")["keys"]) == len(filled.answers["/v1/keys"]["keys"]) + 1
     assert answers == {path: filled.answers[path] for path in answers}

@@ -2,11 +2,14 @@ import json
 from contextlib import closing
 from types import SimpleNamespace
 
+import psycopg
+
 from superwitness.plugin import hookimpl
 from superwitness.plugin.judging import NewVerdict, open_ledger
 from superwitness.plugin.upkeep import Eraser
 from superwitness.testing.servers import eventually
-from tests.conftest import on_sqlite
+from superwitness.upkeep import scrubbing
+from tests.conftest import on_postgres, on_sqlite
 from tests.support.api import address, judge, listed, refusal
 from tests.support.commands import run_cli
 from tests.support.evals import run_experiment
@@ -54,6 +57,7 @@ def test_a_forgotten_run_leaves_no_text_and_stays_forgotten(server):
         *("runs", "search", "configuration_texts", "verdict_comments", "verdict_reasons", "scorer_errors")
     }
     blobs = set(stored_blobs(server.host))
+    assert files_with(server.host, NAME.encode())
 
     assert forget(server, runs=[ref], dry_run=True)["runs"] == [ref]
     assert server.get(address(ref)) == before
@@ -252,14 +256,51 @@ def test_what_plugins_made_from_a_run_is_erased_with_it(serve):
     assert files_with(server.host, NAME.encode()) == set()
 
 
+def test_users_and_sessions_whose_ids_are_masked_stay_apart_and_are_forgotten_by_name(serve):
+    server = serve(SW_MASK_PATTERNS=r"\w+@example\.com")
+    ann, bob, cy = (
+        send_run(server.http, dict.fromkeys(("user.id", "session.id"), f"{name}@example.com"), asked=name)
+        for name in ("ann", "bob", "cy")
+    )
+    assert len({run["session_id"] for run in listed(server)}) == 3
+    assert places_of(server.host, "@example.com") == set()
+    assert forget(server, users=["ann@example.com"]) == {"runs": [ann], "out_of_reach": [], "notes": []}
+    # It does not depend on the patterns that are in force.
+    assert forget(serve(), sessions=["bob@example.com"])["runs"] == [bob]
+    assert (server.get(address(ann))["user_id"], server.get(address(cy))["input"]) == (None, "cy")
+
+
 @on_sqlite
-def test_a_user_whose_id_was_masked_is_not_taken_for_erased(serve):
+def test_a_user_whose_id_was_masked_past_finding_is_not_taken_for_erased(serve):
     server, user = serve(SW_MASK_PATTERNS=r"\w+@example\.com"), "ann@example.com"
-    ref = send_run(server.http, {"user.id": user})
+    ref = send_run(server.http, {"user.id": "[redacted:custom]"})
     server.settle()
     refused = server.http.post("/v1/forget", json={"users": [user]})
-    assert refused.status_code == 404
-    assert "is masked to [redacted:custom]" in refused.text
+    assert (refused.status_code, "Forget them by their refs" in refused.text) == (404, True)
     server.post("/v1/votes", subject_ref=ref, vote="down", end_user=user)
     [remaining] = forget(server, users=[user])["out_of_reach"]
     assert "Forget them by their refs" in remaining
+
+
+@on_postgres
+def test_postgres_files_that_cannot_be_rewritten_now_are_named(server, serve, store, monkeypatch):
+    refs = [send_run(server.http, asked=NAME) for _ in range(3)]
+    server.settle()
+    with psycopg.connect(store["SW_MIGRATE_DATABASE_URL"]) as backup, monkeypatch.context() as patch:
+        backup.execute("ANALYZE runs; COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        patch.setattr(scrubbing, "OLD_READS_WAIT_S", 0)
+        assert "A long transaction" in forget(server, runs=refs)["out_of_reach"][0]
+    without_owner = serve(SW_MIGRATE_DATABASE_URL="")
+    assert "with SW_MIGRATE_DATABASE_URL" in forget(without_owner, runs=refs)["out_of_reach"][0]
+    monkeypatch.setattr(scrubbing, "POSTGRES_TABLE_BYTES", 0)
+    assert "runs, " in forget(server, runs=refs)["out_of_reach"][0]
+    assert files_with(server.host, NAME.encode())
+    assert forget(server, rewrite=True)["out_of_reach"] == []
+    assert files_with(server.host, NAME.encode()) == set()
+
+
+@on_sqlite
+def test_a_large_sqlite_file_is_rewritten_only_when_asked(server, monkeypatch):
+    monkeypatch.setattr(scrubbing, "SQLITE_FILE_BYTES", 0)
+    assert "forget --rewrite" in forget(server, runs=[send_run(server.http)])["out_of_reach"][0]
+    assert forget(server, rewrite=True)["out_of_reach"] == []

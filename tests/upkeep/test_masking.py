@@ -11,6 +11,7 @@ from tests.conftest import on_sqlite
 from tests.otlp.test_corpus import CASES, replay
 from tests.support.api import address, judge, listed, shared
 from tests.support.importing import import_into, steps_of, write_lines
+from tests.support.models import Models, judged
 from tests.support.otlp import T0, chat, log, new_trace, pairs, send, send_logs, send_run, span, tool
 from tests.upkeep.support import kinds, places_of, report
 
@@ -80,12 +81,13 @@ def test_nothing_in_the_tau_bench_runs_is_masked(host):
     assert masked(host, text) == text
 
 
-def test_a_secret_is_absent_by_each_way_in(serve, tmp_path, caplog):
-    server, trace = serve(SW_SINK_FILE=str(tmp_path / "sink.jsonl")), new_trace()
+def test_a_secret_is_absent_by_each_way_in(serve, tmp_path, caplog, request):
+    request.addfinalizer((models := Models(lambda _asked: judged(True))).close)
+    server, trace = serve(**models.environ, SW_SINK_FILE=str(tmp_path / "sink.jsonl")), new_trace()
     nested = json.dumps({"headers": json.dumps({"x-api-key": KEY})})
     event = {"name": "retry", "timeUnixNano": T0, "attributes": pairs({"with": {"keys": [KEY]}})}
-    judged = {"name": "tone", "score.value": 1.0, "explanation": f"It printed {KEY}"}
-    evaluation = pairs({f"gen_ai.evaluation.{name}": value for name, value in judged.items()})
+    scored = {"name": "tone", "score.value": 1.0, "explanation": f"It printed {KEY}"}
+    evaluation = pairs({f"gen_ai.evaluation.{name}": value for name, value in scored.items()})
     send(
         server.http,
         span(trace, 1, 0, {"run.title": f"Use {KEY}"}, end=5, events=[event], error=f"401 for {KEY}"),
@@ -120,7 +122,11 @@ def test_a_secret_is_absent_by_each_way_in(serve, tmp_path, caplog):
     assert places_of(server.host, "redacted") >= {"runs", "telemetry_chunks", "verdict_reasons", "verdicts"}
     assert places_of(server.host, BODY[:40]) == set()
     sent = eventually(lambda: (text := _read(tmp_path / "sink.jsonl")).count("\n") == 4 and text)
-    assert BODY[:40] not in sent + caplog.text
+    server.post("/v1/scorers/kind", kind="judge", config={"criteria": "It is kind."})
+    server.post("/v1/scorings", ref=ref, scorer="kind")
+    for text in sent, server.http.get("/runs/export").text, repr(models.asked):
+        assert ("[redacted:anthropic-key]" in text, BODY[:40] in text) == (True, False)
+    assert BODY[:40] not in caplog.text
 
 
 def _read(path):

@@ -1,6 +1,7 @@
 import random
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from superwitness.errors import SettingsError
@@ -97,25 +98,29 @@ def bulky_run(server, dice, size=100_000):
     return send_run(server.http, {"blob": dice.randbytes(size).hex()}, asked=words)
 
 
-@on_sqlite
-def test_disk_levels_off_over_cycles(serve):
+def size_on_disk(host):
+    if not host.db.is_postgres:
+        return sum(path.stat().st_size for path in host.settings.home.glob("*.db*"))
+    # What autovacuum does within minutes. It is off in the tests' Postgres.
+    with psycopg.connect(host.settings.migrate_database_url, autocommit=True) as connection:
+        connection.execute("VACUUM")
+        return connection.execute("SELECT sum(pg_table_size(relid)) FROM pg_stat_user_tables").fetchone()[0]
+
+
+def test_space_is_given_back_and_the_disk_levels_off_over_cycles(serve):
     clock, dice = Clock(), random.Random(1)
     server, sizes = serve(clock=clock), []
-
-    def size():
-        return sum(path.stat().st_size for path in server.host.settings.home.glob("*.db*"))
-
     for _ in range(3):
         for _ in range(10):
             bulky_run(server, dice)
         server.settle()
-        full = size()
+        full = size_on_disk(server.host)
         clock.advance(days=31)
         do_jobs(server)
-        eventually(lambda full=full: size() < full - 10**6)
-        sizes.append(sum(path.stat().st_size for path in server.host.settings.home.glob("*.db")))
-    # Only ten summaries are added in each cycle.
-    assert sizes[-1] - sizes[0] < 100_000, sizes
+        eventually(lambda full=full: size_on_disk(server.host) < full - 10**6)
+        sizes.append(size_on_disk(server.host))
+    # A cycle stores over a megabyte, of which ten summaries stay.
+    assert sizes[-1] - sizes[0] < 300_000, sizes
 
 
 def test_a_size_cap_expires_the_oldest_first(serve):
@@ -166,7 +171,7 @@ def test_a_judged_session_survives_while_the_plugin_that_reads_it_is_off(store):
     clock.advance(days=31)
     with Host(store | {"SW_PLUGINS": "-otlp"}, clock=clock) as host:
         host.migrate()
-        host.job_kinds["sweep-sessions"].run(host, None)
+        host.job_kinds["expire-sessions"].run(host, None)
         assert len(stored_blobs(host)) == 1
         stuck = forget(Context(host, OWNER), runs=["otlp:cli-p"]).out_of_reach
         assert any("the plugin that received some of them is off" in copy for copy in stuck)

@@ -15,7 +15,7 @@ BANNER = "Demo: every run and verdict here is synthetic, and all of it is delete
 @command("demo")
 def demo(client: Client) -> None:
     """Serve a throwaway store that holds a synthetic fleet of agents. Your own store is not touched."""
-    from superwitness.plugin.commands import run_server
+    from superwitness.plugin.commands import Handover, run_server
     from superwitness_demo.fleet import fill_store, keep_working
 
     # No other setting carries over, so that nothing made up can reach a real database, engine or sink.
@@ -25,6 +25,7 @@ def demo(client: Client) -> None:
         Host(kept | {"SW_HOME": home, "SW_BANNER": BANNER, "SW_WORKERS": "0"}) as host,
     ):
         print("Making up a fleet of agents…", file=sys.stderr, flush=True)
+        host.shared(Handover).prints_secrets = True  # They open only this throwaway store.
         host.migrate()
         fill_store(host)
         stopping = threading.Event()

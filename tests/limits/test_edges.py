@@ -54,7 +54,12 @@ def _requests(server, method, path, described, tried):
         if (edges := _edges(name, schema)) is not TEXTS or (name, str(schema)) not in tried:
             changes += [({}, {name: value}) for value in edges]
         tried.add((name, str(schema)))
-    changes += [({name: str(value)}, {}) for name in in_path for value in (TEXTS[0], *TEXTS[2:], NUMBERS[1])]
+    for name in in_path:
+        # So do the many that start with a run's address.
+        is_repeat = name in tried and name in ("source", "run_id")
+        values = TEXTS[:1] if is_repeat else (TEXTS[0], *TEXTS[2:], NUMBERS[1])
+        changes += [({name: str(value)}, {}) for value in values]
+        tried.add(name)
     for path_change, change in changes:
         if body:
             sent = {"content": json.dumps(base | change)}

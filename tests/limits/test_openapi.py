@@ -8,6 +8,7 @@ import os
 import hypothesis
 import numpy  # noqa: F401  Hypothesis looks into it, and would find it half imported by the server.
 import pytest
+import requests
 import schemathesis
 from hypothesis import strategies as st
 
@@ -55,7 +56,7 @@ def _aimed(case, known, in_path):
 @pytest.mark.filterwarnings("ignore:Do not use the `random` module")
 def test_no_request_gets_a_500(store, generated):
     failures, statuses = {}, set()
-    with filled_server(store) as server:
+    with filled_server(store) as server, requests.Session() as session:
         schema = schemathesis.openapi.from_dict(openapi_of(server))
         operations = [result.ok() for result in schema.get_all_operations()]
         assert len(operations) > len(server.host.operations)
@@ -68,7 +69,7 @@ def test_no_request_gets_a_500(store, generated):
             aimed = [] if "keys" in operation.path else [_aimed(c, server.known, in_path) for c in cases]
             for case in (*cases, *aimed):
                 status = case.call(
-                    base_url=server.url, headers=headers, allow_redirects=False, timeout=120
+                    base_url=server.url, session=session, headers=headers, allow_redirects=False, timeout=120
                 ).status_code
                 statuses.add(status)
                 if status == 500:

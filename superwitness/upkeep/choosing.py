@@ -8,8 +8,9 @@ from pydantic import Field
 
 from superwitness.errors import Refusal
 from superwitness.operations import Arguments
-from superwitness.runs.refs import UNCLAIMED, find_run
+from superwitness.runs.refs import find_run
 from superwitness.runs.tables import runs
+from superwitness.runs.unclaimed import UNCLAIMED
 from superwitness.telemetry.ingest import masked
 from superwitness.telemetry.pseudonyms import pseudonym
 from superwitness.text import fit_id

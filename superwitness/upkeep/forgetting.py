@@ -15,7 +15,6 @@ from superwitness.runs.gathering import piece_keys
 from superwitness.runs.refs import find_run
 from superwitness.runs.rounds import fitting_batches
 from superwitness.runs.tables import RUNS_LOCK, runs
-from superwitness.runs.unclaimed import UNCLAIMED
 from superwitness.search.index import remove_runs
 from superwitness.store.database import batched
 from superwitness.store.space import scrub

@@ -18,13 +18,16 @@ from tests.upkeep.filling import FORGOTTEN_TRACE, STORES
 KEPT = sorted(STORES.glob("*.zip"))
 
 
-def as_much_as(expected, found):
-    """`found`, without the fields that a later version has added."""
+def differences(expected, found, where):
+    """Fields that a later version has added do not count."""
     if isinstance(expected, dict) and isinstance(found, dict):
-        return {key: as_much_as(value, found[key]) for key, value in expected.items() if key in found}
-    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
-        return list(map(as_much_as, expected, found))
-    return found
+        for key, value in expected.items():
+            yield from differences(value, found.get(key, "(missing)"), f"{where}.{key}")
+    elif isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
+        for index, pair in enumerate(zip(expected, found, strict=True)):
+            yield from differences(*pair, f"{where}[{index}]")
+    elif expected != found:
+        yield f"{where}: {found!r}, not {expected!r}"
 
 
 def test_there_is_a_store():
@@ -48,6 +51,6 @@ def test_a_kept_store_opens_whole(kept, store, database):
 
     with closing(Reopened(store, clock=lambda: parse_time(facts["made_at"]))) as server:
         for path, expected in facts["answers"].items():
-            assert as_much_as(expected, server.get(path)) == expected, path
+            assert not (wrong := list(differences(expected, server.get(path), path))), "\n".join(wrong)
         assert "forgotten" in send(server.http, span(FORGOTTEN_TRACE, 1))["partialSuccess"]["errorMessage"]
         assert judge(server.http, send_run(server.http)).status_code == 201

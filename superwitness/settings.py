@@ -164,6 +164,12 @@ class CoreSettings(Settings):
     quiet_after: Duration = setting(
         "10m", "A run whose root span has not arrived ends after this much silence."
     )
+    max_trace_bytes: int = Field(
+        2**30,
+        ge=1024,
+        description="Once a trace holds this much, before compression, its further records are stored with "
+        "their names, ids and numbers only. Reading a trace takes about twice its size in memory.",
+    )
     workers: int = Field(
         default_factory=lambda: min(os.cpu_count() or 1, 4) + 1,
         ge=0,

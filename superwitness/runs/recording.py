@@ -1,7 +1,7 @@
 """What a run's telemetry says about it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -21,6 +21,7 @@ from superwitness.telemetry.records import (
     CONTENT_DROPPED,
     KEY_AGENT,
     MASKED,
+    TRACE_FULL,
     Attributes,
     Log,
     Span,
@@ -121,7 +122,7 @@ def read_recording(
     status, source_status = _status(last, steps, answer, all(p.ended for p in traced), awaits_root, quiet)
     times = [ns for step in told for ns in (step.start_ns, step.end_ns) if ns]
     times = times or [log.at_ns for log in telemetry.logs if log.at_ns]
-    resources = {id(record.resource): record.resource.attributes for record in _records(telemetry)}
+    resources = {id(record.resource): record.resource.attributes for record in _records(telemetry)}.values()
     return Recording(
         telemetry=telemetry,
         steps=steps,
@@ -136,7 +137,7 @@ def read_recording(
         output=answer,
         error=(last or steps[-1]).error if status == "failed" else None,
         agent=agent,
-        agents=sorted({found[KEY_AGENT] for found in resources.values() if KEY_AGENT in found}),
+        agents=sorted({found[KEY_AGENT] for found in resources if KEY_AGENT in found}),
         session=next((step.session for step in told if step.session), first_text(attributes, "session.id")),
         user=next((step.user for step in told if step.user), first_text(attributes, "user.id", "enduser.id")),
         case=first_text(attributes, "case.id") or _derived_case(question, steps),
@@ -144,7 +145,7 @@ def read_recording(
         texts=texts,
         lines=lines,
         usage=add_up(lines, len(telemetry.spans)),
-        notices=_notices(telemetry, source_status, read.unread),
+        notices=_notices(telemetry, resources, source_status, read.unread),
     )
 
 
@@ -174,7 +175,9 @@ def _derived_case(question: str, steps: Sequence[Step]) -> str:
     return DERIVED_CASE + short_hash(question, 16)
 
 
-def _notices(telemetry: Telemetry, source_status: str, unread: Sequence[str]) -> list[Notice]:
+def _notices(
+    telemetry: Telemetry, resources: Collection[Attributes], source_status: str, unread: Sequence[str]
+) -> list[Notice]:
     notices = [Notice("unread", f"The {name} dialect failed on part of this run.") for name in unread]
     if source_status == "incomplete":
         notices.append(Notice("incomplete", "The root span has not arrived, so steps may be missing."))
@@ -185,8 +188,9 @@ def _notices(telemetry: Telemetry, source_status: str, unread: Sequence[str]) ->
     if masked := [record.span_id for record in _records(telemetry) if MASKED in record.attributes]:
         message = f"Secrets were masked in {len(masked)} of this run's records; {MASKED} on each says where."
         notices.append(Notice("masked", message))
-    if any(
-        CONTENT_DROPPED in record.resource.attributes for record in telemetry.spans[:1] + telemetry.logs[:1]
-    ):
+    if any(TRACE_FULL in attributes for attributes in resources):
+        message = "The trace grew past SW_MAX_TRACE_BYTES, so its later records are stored without content."
+        notices.append(Notice("withheld", message))
+    elif any(CONTENT_DROPPED in attributes for attributes in resources):
         notices.append(Notice("withheld", "This run was stored without its content, as SW_CONTENT asks."))
     return notices

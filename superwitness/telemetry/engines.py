@@ -76,7 +76,10 @@ class Engine(Source, Generic[R]):
         return []
 
     def sizes(self, streams: Sequence[str]) -> MaybeAsync[dict[str, int]]:
-        """About how many bytes each stream takes in memory, so that few large ones are read at once."""
+        """About how many bytes each stream takes in memory. It is asked before each write.
+
+        Few large streams are then read at once, and none grows past `SW_MAX_TRACE_BYTES`.
+        """
         return {}
 
     def acknowledge(self, changes: Sequence[Change]) -> MaybeAsync[None]:

@@ -4,12 +4,24 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from superwitness.access.principals import Principal
 from superwitness.errors import source_refusal
+from superwitness.hooks.dispatch import Outcome
 from superwitness.steps.dialects import Dialect
 from superwitness.telemetry.dropping import drop_content
 from superwitness.telemetry.engines import RUN_STREAM, SESSION_STREAM, Engine
-from superwitness.telemetry.records import KEY_AGENT, KEY_PROJECT, Log, Resource, Span, Telemetry, run_id_of
+from superwitness.telemetry.records import (
+    KEY_AGENT,
+    KEY_PROJECT,
+    TRACE_FULL,
+    Log,
+    Resource,
+    Span,
+    Telemetry,
+    run_id_of,
+)
 from superwitness.telemetry.settings import privacy_of
 from superwitness.telemetry.tombstones import Doomed
 from superwitness.text import fit_id
@@ -111,8 +123,25 @@ def _store(host: "Host", signal: str, engine: Engine[Any] | None, records: Seque
     rejected += ["the run was forgotten, so it is not stored again"] * _drop_forgotten(host, streams)
     if not streams:
         return rejected
-    outcome = host.dispatcher.call(engine, engine.write, streams, timeout_s=WRITE_TIMEOUT_S)
-    if outcome.failed:
-        # Whatever went wrong, only a 503 makes exporters keep the batch and send it again.
-        raise source_refusal(signal, "unavailable")
-    return rejected + (outcome.value or [])
+
+    def ask(method: Callable[..., Any], about: object) -> Any:
+        outcome: Outcome[Any] = host.dispatcher.call(engine, method, about, timeout_s=WRITE_TIMEOUT_S)
+        if outcome.failed:
+            # Whatever went wrong, only a 503 makes exporters keep the batch and send it again.
+            raise source_refusal(signal, "unavailable")
+        return outcome.value
+
+    for stream, size in ask(engine.sizes, list(streams)).items():
+        if size >= host.settings.max_trace_bytes:
+            _lighten(host, streams[stream])
+    return rejected + (ask(engine.write, streams) or [])
+
+
+def _lighten(host: "Host", records: list[Span | Log]) -> None:
+    """A trace is read whole, so one that grew without end would stop the summaries of every run."""
+    for record in records:
+        # Records of other traces share the resource.
+        attributes = record.resource.attributes | {TRACE_FULL: True}
+        record.resource = structs.replace(record.resource, attributes=attributes)
+    spans, logs = [r for r in records if isinstance(r, Span)], [r for r in records if isinstance(r, Log)]
+    drop_content(Telemetry(spans, logs), host.dialects)

@@ -22,6 +22,8 @@ KEY_AGENT = "superwitness.key.agent"
 MASKED = "superwitness.masked"
 # Set on the resources of records that were stored without their content.
 CONTENT_DROPPED = "superwitness.content_dropped"
+# Set beside it, if that was because their trace had grown past its limit.
+TRACE_FULL = "superwitness.trace_full"
 
 STATUS_ERROR = 2
 _REMOTE_PARENT = 0x300

@@ -84,3 +84,22 @@ def test_an_image_in_many_spans_is_stored_about_once(serve):
     pack(server, clock)
     assert stored_bytes(server, packs) < len(image)
     assert len(server.http.get("/v1/runs").content) < 5000
+
+
+def test_a_trace_past_its_limit_keeps_its_counts_and_says_what_it_lacks(serve):
+    server, full, other = serve(SW_MAX_TRACE_BYTES="4000"), new_trace(), new_trace()
+    send(server.http, span(full, 2, 1, chat(asked="early " * 1000)))
+    send(
+        server.http,
+        span(full, 3, 1, chat(asked="late")),
+        span(full, 1, end=4),
+        span(other, 1, 0, chat(asked="unharmed")),
+    )
+    server.settle()
+    run, spans = (server.get(f"/v1/runs/otlp/{full}{part}") for part in ("", "/spans"))
+    assert (run["usage"]["model_calls"], run["usage"]["input_tokens"]) == (2, 200)
+    assert [notice["kind"] for notice in run["notices"]] == ["withheld"]
+    assert "SW_MAX_TRACE_BYTES" in run["notices"][0]["message"]
+    assert "early" in json.dumps(spans) and "late" not in json.dumps(spans)
+    neighbour = server.get(f"/v1/runs/otlp/{other}")
+    assert (neighbour["input"], neighbour["notices"]) == ("unharmed", [])

@@ -35,9 +35,9 @@ _BLOBS = sa.union_all(
 )
 _SIZES = sa.union_all(
     *(
-        sa.select(table.c.stream, table.c.size).where(
-            among_given(table.c.stream, "streams"), table.c.signal == _signal
-        )
+        sa.select(table.c.stream, sa.func.sum(table.c.size))
+        .where(among_given(table.c.stream, "streams"), table.c.signal == _signal)
+        .group_by(table.c.stream)
         for table in (packs, chunks)
     )
 )
@@ -127,7 +127,7 @@ class _Embedded(Engine[R]):
         found: Counter[str] = Counter()
         with self._db.read() as connection:
             for stream, size in connection.execute(_SIZES, {"streams": streams, "signal": self.signal}).all():
-                found[stream] += size
+                found[stream] += int(size)
         return found
 
     def acknowledge(self, changes: Sequence[Change]) -> None:

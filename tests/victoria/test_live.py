@@ -54,11 +54,16 @@ def server(serve, tenant, monkeypatch):
     return serve(**tenant.settings)
 
 
+def confirm(server):
+    for signal in ("traces", "logs"):
+        confirming.confirm(signal, server.host)
+
+
 def let_go(server):
     """Wait until all that was forwarded is read from Victoria, and no longer from our own store."""
 
     def is_held():
-        confirming.confirm(server.host, None)
+        confirm(server)
         with server.host.db.read() as connection:
             return connection.execute(held.select().limit(1)).first()
 
@@ -313,8 +318,8 @@ def test_what_a_killed_victoria_had_acknowledged_is_sent_again_and_read_once(
 
     with monkeypatch.context() as impatient:
         impatient.setattr(confirming, "PATIENCE", timedelta(0))
-        confirming.confirm(server.host, None)
-        confirming.confirm(server.host, None)
+        confirm(server)
+        confirm(server)
     let_go(server)
     document = server.get(address(f"otlp:{trace}"))
     assert (document["usage"]["spans"], document["log_count"]) == (2, 2)

@@ -248,7 +248,7 @@ def test_a_batch_is_read_from_our_store_and_sent_again_until_victoria_has_it(ser
 
     def sends_after(seconds):
         clock.advance(seconds=seconds)
-        confirm(server.host, None)
+        confirm("traces", server.host)
         return sum("/insert/" in request.path for request in traces.requests)
 
     traces.answer = answer

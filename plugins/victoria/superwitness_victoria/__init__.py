@@ -42,10 +42,10 @@ def register_service(host: Host, settings: VictoriaSettings) -> "Service | None"
 
 
 @hookimpl
-def register_job() -> "Job":
+def register_job(settings: VictoriaSettings) -> "list[Job]":
     from superwitness_victoria.confirming import confirming_job
 
-    return confirming_job()
+    return [confirming_job(signal) for signal in ("traces", "logs") if getattr(settings, f"{signal}_url")]
 
 
 @hookimpl

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -60,23 +61,23 @@ def _send_again(engine: VictoriaEngine[Any], batch: Batch) -> None:
     engine.forward(again, engine.forwarded.streams_in(batch), replacing=batch.id)
 
 
-def _is_due(host: Host) -> bool:
-    signals = [engine.signal for engine in engines_of(host)]
-    due = sa.exists().where(held.c.signal.in_(signals), held.c.sent_at <= host.now() - HOLD)
+def _is_due(signal: str, host: Host) -> bool:
+    due = sa.exists().where(held.c.signal == signal, held.c.sent_at <= host.now() - HOLD)
     with host.db.read() as connection:
         return bool(connection.scalar(sa.select(due)))
 
 
-def confirm(host: Host, _payload: Any) -> None:
+def confirm(signal: str, host: Host, _payload: Any = None) -> None:
     now = host.now()
-    for engine in engines_of(host):
-        for batch in _release_whole(engine, engine.forwarded.batches(held.c.sent_at <= now - HOLD)):
-            if now - batch.sent_at >= PATIENCE:
-                _send_again(engine, batch)
+    (engine,) = (engine for engine in engines_of(host) if engine.signal == signal)
+    for batch in _release_whole(engine, engine.forwarded.batches(held.c.sent_at <= now - HOLD)):
+        if now - batch.sent_at >= PATIENCE:
+            _send_again(engine, batch)
 
 
-def confirming_job() -> Job:
-    return Job("confirm-victoria", confirm, every=EVERY, when=_is_due)
+def confirming_job(signal: str) -> Job:
+    """One for each engine, so that held logs do not pile up while VictoriaTraces is down."""
+    return Job(f"confirm-{signal}", partial(confirm, signal), every=EVERY, when=partial(_is_due, signal))
 
 
 class HeldEraser(Eraser):

@@ -138,14 +138,20 @@ class Host:
 
     @cached_property
     def job_kinds(self) -> dict[str, Job]:
-        return {job.kind: job for job in [*CORE_JOBS, *self.collect("register_job", Job)]}
+        return self._by_name("job", "kind", [*CORE_JOBS, *self.collect("register_job", Job)])
 
     @cached_property
     def operations(self) -> dict[str, Operation[Any]]:
-        found: dict[str, Operation[Any]] = {}
-        for operation in [*CORE_OPERATIONS, *self.collect("register_operation", Operation)]:
-            if found.setdefault(operation.name, operation) is not operation:
-                raise PluginError(f"{operation.function.__module__} repeats the operation {operation.name}")
+        operations = [*CORE_OPERATIONS, *self.collect("register_operation", Operation)]
+        return self._by_name("operation", "name", operations)
+
+    def _by_name(self, noun: str, attribute: str, items: list[T]) -> dict[str, T]:
+        """One of two that share a name would never be called, so the server does not start."""
+        found: dict[str, T] = {}
+        for item in items:
+            if found.setdefault(name := getattr(item, attribute), item) is not item:
+                plugin = self.plugins.owner_of(item)
+                raise PluginError(f"{plugin.name if plugin else 'the core'} repeats the {noun} {name}")
         return found
 
     @cached_property
@@ -162,6 +168,7 @@ class Host:
 
     def start(self) -> None:
         """Begin background work, after `migrate`."""
+        _ = self.job_kinds  # A fault in them is raised here, and not on the jobs' own thread.
         own: list[Service | Jobs | Summariser] = [self.jobs, self.summaries]
         for service in own + self.collect("register_service", Service):
             service.start()

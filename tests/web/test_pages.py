@@ -17,6 +17,7 @@ from superwitness.plugin.telemetry import TraceEngine
 from superwitness.testing.servers import PROGRAM, eventually, free_port, process_environ
 from superwitness.web import hooks
 from tests.conftest import on_sqlite
+from tests.support.api import judge
 from tests.support.otlp import chat, new_trace, send, send_run, span
 
 AS_BROWSER = {"Accept": "text/html"}
@@ -85,6 +86,16 @@ def test_a_source_that_is_down_is_shown_as_down(serve):
     assert "User Kept in the summary" in shown
     assert "errors is unknown" in words(server.http.get(f"{run}?tab=errors"))
     assert "Traces is down" in words(server.http.get("/"))
+
+
+def test_a_runs_history_has_more_verdicts_than_one_page_of_the_list(site, monkeypatch):
+    monkeypatch.setattr("superwitness.verdicts.history.MAX_VERDICTS", 2)
+    ref = send_run(site.http)
+    for number in range(3):
+        judge(site.http, ref, comment=f"Thought {number}").raise_for_status()
+    assert site.get("/v1/verdicts", subject_kind="run", subject_ref=ref)["next_cursor"]
+    shown = words(site.http.get(f"/runs/{ref.replace(':', '/')}?tab=verdicts"))
+    assert sorted(re.findall(r"Thought (\d)", shown)) == ["0", "1", "2"]
 
 
 def test_a_stranger_is_sent_to_sign_in_and_back(site):

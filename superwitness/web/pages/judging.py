@@ -1,6 +1,6 @@
 """Recording a verdict: what the drawer needs, and the form's post."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
@@ -36,15 +36,20 @@ def rubric_named(visit: Visit, standard: str) -> RubricHead:
     raise Refusal(404, "rubric_not_found", f"there is no rubric {standard}")
 
 
+def _verdicts_on(visit: Visit, kind: str, ref: str) -> Iterator[HistoricVerdict]:
+    cursor = None
+    while True:
+        found = visit.call(list_verdicts, subject_kind=kind, subject_ref=ref, cursor=cursor)
+        yield from found.verdicts
+        if not (cursor := found.next_cursor):
+            return
+
+
 def run_verdicts(visit: Visit, run: RunDocument) -> list[HistoricVerdict]:
     """Every stored verdict on the run and on its attempts, newest first."""
     judged = {shown["subject"] for shown in run.verdicts}
     subjects = [("run", run.run["ref"]), *(("attempt", a["id"]) for a in run.attempts if a["id"] in judged)]
-    found = {
-        verdict.id: verdict
-        for kind, ref in subjects
-        for verdict in visit.call(list_verdicts, subject_kind=kind, subject_ref=ref).verdicts
-    }
+    found = {verdict.id: verdict for kind, ref in subjects for verdict in _verdicts_on(visit, kind, ref)}
     return sorted(found.values(), key=lambda verdict: (verdict.created_at, verdict.id), reverse=True)
 
 

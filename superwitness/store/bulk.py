@@ -6,6 +6,12 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from sqlmodel import AutoString
+
+from superwitness.store.columns import UtcTime
+from superwitness.text import write_json
+
+_FIT_JSON = (sa.Integer, sa.Float, sa.Boolean, sa.String, AutoString, sa.JSON, UtcTime)
 
 
 @lru_cache(64)
@@ -19,13 +25,29 @@ def _prepared(
     return str(compiled), compiled.positiontup or (), {name: how for name, how in converters.items() if how}
 
 
+@lru_cache(64)
+def _from_json(statement: sa.Insert, names: tuple[str, ...]) -> sa.Insert | None:
+    """For Postgres, which takes one statement far faster than many: all rows as one parameter."""
+    columns = [sa.column(name, statement.table.c[name].type) for name in names]
+    if not all(isinstance(column.type, _FIT_JSON) for column in columns):
+        return None
+    rows = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
+    return statement.inline().from_select(names, rows.table_valued(*columns).render_derived(with_types=True))
+
+
 def insert_many(connection: sa.Connection, statement: sa.Insert, rows: Sequence[Mapping[str, Any]]) -> None:
     """Like `connection.execute(statement, rows)`, which spends more on each value than SQLite does.
 
-    The rows must have the same keys, and the statement no values of its own. Keep the statement: it is
-    compiled once.
+    The rows must have the same keys, the statement no values of its own, and an upsert no row twice. Keep
+    the statement: it is compiled once.
     """
     if not rows:
+        return
+    if (
+        connection.dialect.name == "postgresql"
+        and (whole := _from_json(statement, tuple(rows[0]))) is not None
+    ):
+        connection.execute(whole, {"rows": write_json(rows).decode()})
         return
     sql, order, converters = _prepared(statement, connection.dialect, tuple(rows[0]))
     columns = {name: [row[name] for row in rows] for name in rows[0]}

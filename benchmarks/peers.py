@@ -1,6 +1,7 @@
 """SuperWitness, MLflow and Phoenix side by side: `python -m benchmarks.peers`."""
 
 import argparse
+import statistics
 import sys
 import time
 
@@ -9,21 +10,40 @@ from benchmarks.products import Mlflow, Phoenix, Product, SuperWitness
 from benchmarks.workloads import LONG, SHORT, Workload, generate
 
 PRODUCTS = {product.name.lower(): product for product in (SuperWitness, Mlflow, Phoenix)}
+MAX_FILLS, FILL_S = 9, 30
+"""Ingest is repeated until it has been timed this often, or for this long in all."""
 
 
-def measure(product: Product, workload: Workload) -> dict[str, float]:
-    product.stop()
-    at_rest = {"Start, s": product.start()}
-    time.sleep(5)
-    at_rest["Idle memory, MB"] = product.memory_mb()
-    empty = product.disk_bytes()
-    spans = warm_up(product) + workload.spans
+def fill(product: Product, workload: Workload) -> dict[str, float]:
     cpu_s = product.cpu_s()
     rate = {"Spans stored a second": ingest(product, workload)}
-    rate["Spans a CPU-second"] = workload.spans / (product.cpu_s() - cpu_s)
-    product.settle()
-    size = {"Bytes a span": (product.disk_bytes() - empty) / spans}
-    return rate | size | {name: median_ms(read) for name, read in reads(product, workload).items()} | at_rest
+    return rate | {"Spans a CPU-second": workload.spans / (product.cpu_s() - cpu_s)}
+
+
+def median_rates(kind: type[Product], workload: Workload, first: dict[str, float]) -> dict[str, float]:
+    """Fills fresh servers too, since a second of ingest says little on a machine that others share."""
+    found = [first]
+    while len(found) < MAX_FILLS and len(found) * workload.spans / first["Spans stored a second"] < FILL_S:
+        with kind() as product:
+            warm_up(product)
+            found.append(fill(product, workload))
+    print(kind.name, [round(one["Spans stored a second"]) for one in found], file=sys.stderr)
+    return {name: statistics.median(one[name] for one in found) for name in first}
+
+
+def measure(kind: type[Product], workload: Workload) -> dict[str, float]:
+    with kind() as product:
+        product.stop()
+        at_rest = {"Start, s": product.start()}
+        time.sleep(5)
+        at_rest["Idle memory, MB"] = product.memory_mb()
+        empty = product.disk_bytes()
+        spans = warm_up(product) + workload.spans
+        rates = fill(product, workload)
+        product.settle()
+        size = {"Bytes a span": (product.disk_bytes() - empty) / spans}
+        times = {name: median_ms(read) for name, read in reads(product, workload).items()}
+    return median_rates(kind, workload, rates) | size | times | at_rest
 
 
 def main() -> None:
@@ -39,8 +59,7 @@ def main() -> None:
     results: dict[str, list[dict[str, float]]] = {}
     for kind in map(PRODUCTS.__getitem__, options.products):
         for workload in workloads:
-            with kind() as product:
-                results.setdefault(kind.name, []).append(measure(product, workload))
+            results.setdefault(kind.name, []).append(measure(kind, workload))
             print(kind.name, results[kind.name][-1], file=sys.stderr)
     print_table(
         ["short / long", *results],

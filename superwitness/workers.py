@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 IDLE_S = 300
+_PLUGIN_MODULE = re.compile(r"superwitness_\w+|superwitness\.\w+\.hooks")
 # Left alone, glibc hands each batch's buffers back to the kernel and faults them in again for the next.
 _ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
@@ -95,7 +97,7 @@ else:
 
     def _context(module: str) -> BaseContext:
         """Forked from a process that has done the imports, workers start at once and share that memory."""
-        plugins = [name for name in list(sys.modules) if name.startswith("superwitness_") and "." not in name]
+        plugins = list(filter(_PLUGIN_MODULE.fullmatch, list(sys.modules)))
         for name, value in _ALLOCATOR.items():
             os.environ.setdefault(name, value)
         context = _Context()

@@ -45,8 +45,8 @@ def decision_at(sides, runs, mode, paired):
 def winner(baseline, candidate, alpha, paired):
     """An interval leaves out zero just when its test rejects, and the test alone is far quicker."""
     tail = paired_tail if paired else unpaired_tail
-    if tail(baseline, candidate)(0) < alpha / 2:
-        return "better"
+    if candidate.mean() > baseline.mean():
+        return "better" if tail(baseline, candidate)(0) < alpha / 2 else "undecided"
     return "worse" if tail(candidate, baseline)(0) < alpha / 2 else "undecided"
 
 
@@ -70,14 +70,14 @@ def rough_scores(sides, paired):
     return np.abs(difference) / np.sqrt(np.maximum(variance, 1e-12) / cases)
 
 
-def watch(sides, paired=False):
+def watch(sides, paired=False, slack=0.2):
     """The first decision that somebody who looks after every run would see.
 
-    To save time, a look is skipped where even the rough score, which overstates, is well inside the boundary.
+    To save time, a look is skipped where the rough score, which overstates, is `slack` inside the boundary.
     """
     scores = rough_scores(sides, paired)
     for runs in (np.flatnonzero(scores > 2.8) + 1).tolist():
-        near = scores[runs - 1] > critical_value("live", runs) - 0.2
+        near = scores[runs - 1] > critical_value("live", runs) - slack
         if near and (decision := decision_at(sides, runs, "live", paired)) != "undecided":
             return decision
     return "undecided"
@@ -123,7 +123,7 @@ def ordinary_false_winners(repeats, runs):
 
 def live_power(repeats):
     rng = np.random.default_rng(2)
-    return np.mean([watch(two_sides(rng, (0.7, 0.8), 500)) == "better" for _ in range(repeats)])
+    return np.mean([watch(two_sides(rng, (0.7, 0.8), 500), slack=0) == "better" for _ in range(repeats)])
 
 
 def covers(interval, truth):

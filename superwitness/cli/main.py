@@ -1,6 +1,7 @@
 """The entry point. It imports nothing heavy before it knows that it must."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -28,6 +29,9 @@ def _runner(words: list[str]) -> Callable[[list[str]], None]:
 
 
 def main() -> None:
+    # A terminal that cannot show a letter should not cost the whole answer.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = sys.argv[1:] or ["serve"]
     if words in (["version"], ["--version"], ["-version"]):
         print(f"v{__version__}")

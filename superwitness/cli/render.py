@@ -59,9 +59,10 @@ def _show_any(answer: Any) -> Any:
 
 
 def print_answer(answer: Any, show: Callable[[Any], Any] | None = None, *, as_json: bool = False) -> None:
-    shown = json.dumps(answer, indent=2, ensure_ascii=False) if as_json else (show or _show_any)(answer)
-    if isinstance(shown, str):
-        print(shown if as_json else plain(shown))
+    if as_json:
+        print(json.dumps(answer, indent=2, ensure_ascii=sys.stdout.encoding != "utf-8"))
+    elif isinstance(shown := (show or _show_any)(answer), str):
+        print(plain(shown))
     else:
         from rich.console import Console
 

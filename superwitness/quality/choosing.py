@@ -12,11 +12,10 @@ from superwitness.verdicts.history import IS_CURRENT
 from superwitness.verdicts.tables import verdicts
 
 Chosen = Literal["audit", "disagreement", "downvote", "finding"]
-LOTS = 2**31 - 1
-"""A prime."""
+_PRIME = 2**31 - 1
 
 
-def lot(standard: str, run_id: sa.ColumnElement[int] = runs.c.id) -> sa.ColumnElement[int]:
+def lot(standard: str) -> sa.ColumnElement[int]:
     """Each run's permanent random number (Ohlsson 1995): a cubic in its id, modulo a prime.
 
     Audits take the lowest first. With a fresh draw each time, old runs would have had more chances than new
@@ -24,15 +23,8 @@ def lot(standard: str, run_id: sa.ColumnElement[int] = runs.c.id) -> sa.ColumnEl
     """
     number: Any = sa.literal(0, sa.BigInteger)
     for power in range(4):
-        number = (number * (run_id % LOTS) + number_hash(f"{power} {standard}") % LOTS) % LOTS
+        number = (number * (runs.c.id % _PRIME) + number_hash(f"{power} {standard}") % _PRIME) % _PRIME
     return sa.type_coerce(number, sa.BigInteger)
-
-
-def lot_up_to(standard: str, highest: int) -> sa.ColumnElement[bool]:
-    """The runs with a low number. It is worked out from an index, so that only those runs are read."""
-    numbered = runs.alias("numbered").c.id
-    # Of a range, Postgres expects few rows; of `<=`, a third.
-    return runs.c.id.in_(sa.select(numbered).where(lot(standard, numbered).between(0, highest)))
 
 
 def _judged(*conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:

@@ -1,8 +1,9 @@
 """The review queue."""
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -12,7 +13,7 @@ from superwitness.access.principals import Principal
 from superwitness.configurations.differences import SelectorOrId
 from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
-from superwitness.quality.choosing import LOTS, Chosen, lot, lot_up_to, reviewed, worth_reading
+from superwitness.quality.choosing import Chosen, lot, reviewed, worth_reading
 from superwitness.quality.selection import OnStandard
 from superwitness.quality.terminal import show_queue, show_review, show_skipped
 from superwitness.quality.values import scale_of
@@ -20,13 +21,13 @@ from superwitness.runs.filters import IS_FINISHED, RunFilter
 from superwitness.runs.listing import ListedRun, listed_run
 from superwitness.runs.refs import RunArguments, names_of_run
 from superwitness.runs.tables import runs
+from superwitness.store.lists import among
 from superwitness.times import format_time
 from superwitness.verdicts.queued import review_draws, review_holds
 from superwitness.verdicts.recording import Standard
 from superwitness.verdicts.rubrics import SUCCESS
 
 HOLD = timedelta(minutes=30)
-_SPARE_LOTS = 500
 _hold = review_holds.c
 
 
@@ -34,6 +35,12 @@ def _is_person(caller: Principal) -> None:
     if caller.kind != "human":
         raise Refusal(403, "not_a_person", "the review queue is for people; use a key of kind human")
     caller.require("read")  # The queue shows runs.
+
+
+def _ids_of(refs: sa.SelectBase) -> sa.Select[Any]:
+    """Every run is tested against these, which is quicker by id than by ref."""
+    named = runs.alias("named").c
+    return sa.select(named.id).where(named.ref.in_(refs))
 
 
 class Queue(OnStandard):
@@ -50,12 +57,11 @@ class Queue(OnStandard):
         done = reviewed(self.standard).union_all(
             sa.select(_hold.run_ref).where(*skipped, _hold.held_until.is_(None))
         )
-        other = runs.alias("other").c
         return [
             *self.frame(context.caller).conditions(context.host),
             IS_FINISHED,
             runs.c.erased.is_(None),
-            runs.c.id.not_in(sa.select(other.id).where(other.ref.in_(done))),
+            runs.c.id.not_in(_ids_of(done)),
         ]
 
 
@@ -76,43 +82,62 @@ class Review(Struct):
     waiting: int
 
 
-def _choose(
-    context: Context, connection: sa.Connection, args: NextReview, count: int
-) -> tuple[sa.Row[Any] | None, Chosen]:
-    """The next of the `count` runs that wait, and how it was chosen."""
-    of_standard = _hold.standard == args.standard
+class _Choice(NamedTuple):
+    run: sa.Row[Any] | None
+    """`None` if it was taken while it was being chosen."""
+    chosen: Chosen
+    drawn: Sequence[str] = ()
+    """The runs that this choice puts in the random sample."""
+
+
+def _choose(context: Context, connection: sa.Connection, args: NextReview) -> tuple[int, _Choice | None]:
+    """How many runs wait, and the next, unless none is free."""
+    of_standard, waiting = _hold.standard == args.standard, args.waiting(context)
     holds = sa.select(_hold.run_ref).where(of_standard, _hold.held_until > context.host.now())
-    waiting = sa.select(runs).where(*args.waiting(context)).limit(1)
-    mine = holds.where(_hold.reviewer == context.caller.id).add_columns(_hold.chosen).subquery()
-    resumed = waiting.join(mine, mine.c.run_ref == runs.c.ref).add_columns(mine.c.chosen)
-    if run := connection.execute(resumed).first():
-        return run, run.chosen
-    free = waiting.where(runs.c.ref.not_in(holds))
+    is_free, number = runs.c.id.not_in(_ids_of(holds)), lot(args.standard)
+    count, lowest = connection.execute(
+        sa.select(sa.func.count(), sa.func.min(number).filter(is_free)).where(*waiting)
+    ).one()
+    first = sa.select(runs).where(*waiting).limit(1)
+    own = holds.add_columns(_hold.chosen).where(_hold.reviewer == context.caller.id)
+    mine: dict[str, Chosen] = dict(connection.execute(own).all())
+    if run := connection.execute(first.where(among(runs.c.ref, mine))).first():
+        return count, _Choice(run, mine[run.ref])
+    if lowest is None:
+        return count, None
     handed = _count(connection, review_holds, of_standard)
     if math.ceil((handed + 1) * args.audit_share) == math.ceil(handed * args.audit_share):
         for chosen, condition in worth_reading(connection, args.standard).items():
-            if run := connection.execute(free.where(condition).order_by(runs.c.sort_at.desc())).first():
-                return run, chosen
-    # The lowest number that is left is nearly always among the few that the runs handed out have reached.
-    lowest = free.with_only_columns(runs.c.id).order_by(lot(args.standard))
-    likely = lot_up_to(args.standard, LOTS * (handed + _SPARE_LOTS) // (handed + _SPARE_LOTS + count))
-    run_id = connection.scalar(lowest.where(likely)) or connection.scalar(lowest)
-    return connection.execute(sa.select(runs).where(runs.c.id == run_id)).first(), "audit"
+            if run := connection.execute(
+                first.where(is_free, condition).order_by(runs.c.sort_at.desc())
+            ).first():
+                return count, _Choice(run, chosen)
+    # Those passed over because they were reviewed, held or skipped are drawn too. Leaving them out would take
+    # every run that somebody had found worth reading out of the sample.
+    frame = args.frame(context.caller).conditions(context.host)
+    drawn = connection.scalars(sa.select(runs.c.ref).where(number <= lowest, IS_FINISHED, *frame)).all()
+    run = connection.execute(first.where(is_free, among(runs.c.ref, drawn), number == lowest)).first()
+    return count, _Choice(run, "audit", drawn)
 
 
-def _draw(context: Context, connection: sa.Connection, args: Queue, run_id: int) -> None:
-    """Put a run in the random sample, with those passed over because they were reviewed, held or skipped.
-
-    Leaving those out would take every run that somebody had found worth reading out of the sample.
-    """
-    frame = args.frame(context.caller)
-    highest = connection.scalars(sa.select(lot(args.standard)).where(runs.c.id == run_id)).one()
-    name = frame.model_dump_json(exclude_defaults=True)
-    drawn = sa.select(sa.literal(args.standard), runs.c.ref, sa.literal(name)).where(
-        lot_up_to(args.standard, highest), IS_FINISHED, *frame.conditions(context.host)
+def _claim(context: Context, args: Queue, ref: str, choice: _Choice) -> bool:
+    """Hold the run for the caller, unless somebody else has just taken it."""
+    host, reviewer = context.host, context.caller.id
+    key = {"standard": args.standard, "run_ref": ref, "reviewer": reviewer}
+    hold = {"chosen": choice.chosen, "held_until": host.now() + HOLD}
+    frame = args.frame(context.caller).model_dump_json(exclude_defaults=True)
+    draws = sa.select(sa.literal(args.standard), runs.c.ref, sa.literal(frame)).where(
+        among(runs.c.ref, choice.drawn)
     )
-    insert = context.host.db.insert(review_draws).from_select(["standard", "run_ref", "frame"], drawn)
-    connection.execute(insert.on_conflict_do_nothing())
+    with host.db.write("reviews") as connection:
+        live = _hold.standard == args.standard, _hold.run_ref == ref, _hold.held_until > host.now()
+        if _count(connection, review_holds, *live, _hold.reviewer != reviewer):
+            return False
+        claim = host.db.insert(review_holds).values(key | hold)
+        connection.execute(claim.on_conflict_do_update(index_elements=list(key), set_=hold))
+        insert = host.db.insert(review_draws).from_select(["standard", "run_ref", "frame"], draws)
+        connection.execute(insert.on_conflict_do_nothing())
+    return True
 
 
 @operation(
@@ -127,27 +152,17 @@ def next_review(context: Context, args: NextReview) -> Review:
 
     It is yours for 30 minutes, and asking again gives the same run until you record a verdict or skip it.
     """
-    host, caller = context.host, context.caller
-    # The search holds no lock. If another reviewer claims the same run first, it is made again.
+    host = context.host
+    # The search holds no lock. If another reviewer takes the same run first, it is made again.
     while True:
         with host.db.read() as connection:
             scale_of(connection, args.standard)
-            waiting = _count(connection, runs, *args.waiting(context))
-            run, chosen = _choose(context, connection, args, waiting)
-        if run is None:
+            waiting, choice = _choose(context, connection, args)
+        if choice is None:
             return Review(None, args.standard, None, None, waiting)
-        key = {"standard": args.standard, "run_ref": run.ref, "reviewer": caller.id}
-        hold = {"chosen": chosen, "held_until": host.now() + HOLD}
-        with host.db.write("reviews") as connection:
-            live = _hold.standard == args.standard, _hold.run_ref == run.ref, _hold.held_until > host.now()
-            holder = connection.scalar(sa.select(_hold.reviewer).where(*live))
-            if holder not in (None, caller.id):
-                continue
-            claim = host.db.insert(review_holds).values(key | hold)
-            connection.execute(claim.on_conflict_do_update(index_elements=list(key), set_=hold))
-            if chosen == "audit" and holder is None:
-                _draw(context, connection, args, run.id)
-        return Review(listed_run(host, run), args.standard, chosen, format_time(host.now() + HOLD), waiting)
+        if choice.run and _claim(context, args, choice.run.ref, choice):
+            run, until = listed_run(host, choice.run), format_time(host.now() + HOLD)
+            return Review(run, args.standard, choice.chosen, until, waiting)
 
 
 class SkipReview(RunArguments):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from superwitness.configurations.catalogue import configuration_facets
 from superwitness.operations import Context, operation
-from superwitness.paging import Cursor, Limit, offset_cursor, read_offset
+from superwitness.paging import Cursor, Limit, paged
 from superwitness.runs.filters import RunFilter
 from superwitness.runs.tables import run_usage, runs
 from superwitness.runs.totals import duration_us
@@ -81,11 +81,10 @@ def _by_call(kind: str) -> sa.Select[*tuple[Any, ...]]:
 @operation("GET /v1/stats/breakdown", grant="read", command="breakdown BY")
 def get_breakdown(context: Context, args: GetBreakdown) -> Breakdown:
     """Total runs by agent, or calls by model or tool, the busiest first. It takes the run list's filters."""
-    host, offset, limit = context.host, read_offset(args.cursor), min(args.limit, MAX_GROUPS)
+    host = context.host
     query = _by_agent(host) if args.by == "agent" else _by_call(args.by)
     name, amount = list(query.selected_columns)[:2]
     query = query.where(*args.conditions(host)).group_by(name).order_by(amount.desc(), name)
     with host.db.read() as connection:
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
-    groups = [Share(name or None, *figures) for name, *figures in rows[:limit]]
-    return Breakdown(groups, offset_cursor(offset + limit) if len(rows) > limit else None)
+        rows, cursor = paged(connection, query, args.cursor, args.limit, MAX_GROUPS)
+    return Breakdown([Share(name or None, *figures) for name, *figures in rows], cursor)

@@ -57,6 +57,11 @@ def _has_verdict(word: str, *, many: bool) -> sa.ColumnElement[bool]:
     return runs.c.ref.in_(given)
 
 
+def has_finding(kind: str) -> sa.ColumnElement[bool]:
+    of_kind = sa.true() if kind == "any" else run_findings.c.kind == kind
+    return runs.c.id.in_(sa.select(run_findings.c.run_id).where(of_kind))
+
+
 class RunFilter(Arguments):
     codes: ClassVar[Mapping[str, str]] = {"since": "invalid_time", "until": "invalid_time"}
 
@@ -122,6 +127,5 @@ class RunFilter(Arguments):
         if self.verdict:
             found.append(_has_verdict(self.verdict, many=many))
         if self.finding:
-            kind = sa.true() if self.finding == "any" else run_findings.c.kind == self.finding
-            found.append(runs.c.id.in_(sa.select(run_findings.c.run_id).where(kind)))
+            found.append(has_finding(self.finding))
         return found

@@ -1,7 +1,9 @@
 """Findings across runs."""
 
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, Any
 
 import msgspec
 import sqlalchemy as sa
@@ -11,7 +13,7 @@ from pydantic import Field
 from superwitness.errors import Refusal
 from superwitness.operations import Context, operation
 from superwitness.paging import Cursor, Limit, read_cursor, write_cursor
-from superwitness.runs.filters import RunFilter
+from superwitness.runs.filters import RunFilter, has_finding
 from superwitness.runs.findings import SEVERITIES, Finding, Severity
 from superwitness.runs.refs import RunArguments, find_run, run_page
 from superwitness.runs.tables import run_findings, runs
@@ -62,39 +64,43 @@ def list_findings(context: Context, args: ListFindings) -> FindingList:
 
     Each finding names its run and its steps. The kind `cause` says where a failed run first went wrong.
     """
-    host, limit = context.host, min(args.limit, MAX_LISTED)
-    chosen = _chosen_runs(context, args)
-    kind = sa.true() if (args.finding or "any") == "any" else run_findings.c.kind == args.finding
-    columns = runs.c.id, runs.c.sort_at, runs.c.ref, runs.c.title, runs.c.started_at, runs.c.findings
-    having = sa.select(*columns).where(*chosen, runs.c.id.in_(sa.select(run_findings.c.run_id).where(kind)))
-    having = having.order_by(runs.c.sort_at.desc(), runs.c.id.desc())
-    counting = sa.select(run_findings.c.kind, sa.func.count()).join(runs, runs.c.id == run_findings.c.run_id)
-    at = read_cursor(args.cursor, _Position) if args.cursor else None
-    listed: list[ListedFinding] = []
+    host, limit, chosen = context.host, min(args.limit, MAX_LISTED), _chosen_runs(context, args)
+    kind = run_findings.c.kind
+    counting = sa.select(kind, sa.func.count()).join(runs, runs.c.id == run_findings.c.run_id).where(*chosen)
     with host.db.read() as connection:
-        counts = dict(
-            connection.execute(
-                counting.where(*chosen).group_by(run_findings.c.kind).order_by(run_findings.c.kind)
-            ).all()
+        counts = dict(connection.execute(counting.group_by(kind).order_by(kind)).all())
+        found = list(islice(_newest_first(connection, chosen, args), limit + 1))
+    listed = [
+        ListedFinding(
+            **structs.asdict(finding),
+            ref=run.ref,
+            title=run.title,
+            started_at=format_optional(run.started_at),
+            page=run_page(host, run.ref),
         )
-        while True:
-            rest = [runs.c.sort_at <= at.t, sa.or_(runs.c.sort_at < at.t, runs.c.id <= at.r)] if at else []
-            rows = connection.execute(having.where(*rest).limit(_RUNS_AT_ONCE)).all()
-            for row in rows:
-                for index, finding in enumerate(msgspec.convert(row.findings or [], list[Finding])):
-                    if not args.wants(finding) or (at and at.r == row.id and index < at.n):
-                        continue
-                    if len(listed) == limit:
-                        return FindingList(
-                            listed, write_cursor(_Position(row.sort_at, row.id, index)), counts
-                        )
-                    run = {"ref": row.ref, "title": row.title, "started_at": format_optional(row.started_at)}
-                    listed.append(
-                        ListedFinding(**structs.asdict(finding), **run, page=run_page(host, row.ref))
-                    )
-            if len(rows) < _RUNS_AT_ONCE:
-                return FindingList(listed, None, counts)
-            at = _Position(rows[-1].sort_at, rows[-1].id, len(rows[-1].findings or ()))
+        for _, run, finding in found[:limit]
+    ]
+    return FindingList(listed, write_cursor(found[limit][0]) if found[limit:] else None, counts)
+
+
+def _newest_first(
+    connection: sa.Connection, chosen: list[sa.ColumnElement[bool]], args: ListFindings
+) -> Iterator[tuple[_Position, sa.Row[*tuple[Any, ...]], Finding]]:
+    """The wanted findings from the cursor on, each with its position and its run."""
+    columns = runs.c.id, runs.c.sort_at, runs.c.ref, runs.c.title, runs.c.started_at, runs.c.findings
+    query = sa.select(*columns).where(*chosen, has_finding(args.finding or "any"))
+    query = query.order_by(runs.c.sort_at.desc(), runs.c.id.desc()).limit(_RUNS_AT_ONCE)
+    at = read_cursor(args.cursor, _Position) if args.cursor else None
+    while True:
+        rest = [runs.c.sort_at <= at.t, sa.or_(runs.c.sort_at < at.t, runs.c.id <= at.r)] if at else []
+        rows = connection.execute(query.where(*rest)).all()
+        for run in rows:
+            for index, finding in enumerate(msgspec.convert(run.findings or [], list[Finding])):
+                if args.wants(finding) and not (at and at.r == run.id and index < at.n):
+                    yield _Position(run.sort_at, run.id, index), run, finding
+        if len(rows) < _RUNS_AT_ONCE:
+            return
+        at = _Position(rows[-1].sort_at, rows[-1].id, len(rows[-1].findings or ()))
 
 
 def _chosen_runs(context: Context, args: ListFindings) -> list[sa.ColumnElement[bool]]:

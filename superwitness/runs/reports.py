@@ -24,6 +24,7 @@ from superwitness.text import clip
 if TYPE_CHECKING:
     from superwitness.host import Host
 
+MAX_REPORTS = 100
 MAX_CLOCK_LEAD = timedelta(minutes=5)
 _ISSUED_PRINCIPAL = re.compile("prn_[0-9a-f]{20}")
 
@@ -78,7 +79,9 @@ class Reports(Arguments):
     """One report, or `{"runs": […]}`."""
 
     codes: ClassVar[Mapping[str, str]] = {"runs": "invalid_json"}
-    runs: list[Annotated[Any, WithJsonSchema({"type": "object"})]] = Field(min_length=1, max_length=100)
+    runs: list[Annotated[Any, WithJsonSchema({"type": "object"})]] = Field(
+        min_length=1, max_length=MAX_REPORTS
+    )
     single: Annotated[bool, WithJsonSchema({"not": {}})] = False
 
     @model_validator(mode="before")
@@ -97,7 +100,7 @@ class Reports(Arguments):
     def input_schema(cls, host: "Host") -> dict[str, Any]:
         report = Report.model_json_schema()
         definitions = report.pop("$defs")
-        many = {"type": "array", "items": report, "minItems": 1, "maxItems": 100}
+        many = {"type": "array", "items": report, "minItems": 1, "maxItems": MAX_REPORTS}
         batch = {"type": "object", "properties": {"runs": many}, "required": ["runs"]}
         return {"oneOf": [report, batch], "$defs": definitions}
 
@@ -121,7 +124,7 @@ def record_reports(host: "Host", reports: Sequence[Report]) -> list[bool]:
     return applied
 
 
-def _storable(host: "Host", report: Report) -> dict[str, Any]:
+def _masked_columns(host: "Host", report: Report) -> dict[str, Any]:
     """Its columns, with the free text among them masked, and cut to fit again."""
     columns = report.columns() | ({"title": None} if drops_content(host) else {})
     limits = {"title": 200, "scope_name": 200, "executor_name": 200, "source_status": 64}
@@ -131,7 +134,7 @@ def _storable(host: "Host", report: Report) -> dict[str, Any]:
 
 def _apply(host: "Host", connection: sa.Connection, report: Report, now: datetime) -> bool:
     run = RunRef(report.source, report.external_ref)
-    values = _storable(host, report) | {"reported": True, "updated_at": now, "settle_at": now}
+    values = _masked_columns(host, report) | {"reported": True, "updated_at": now, "settle_at": now}
     telemetry_id = telemetry_id_of(host, run)
     new = host.db.insert(runs).values(**values, first_seen_at=now, telemetry_id=telemetry_id, revision=1)
     upsert = new.on_conflict_do_update(

@@ -24,15 +24,13 @@ from superwitness.times import EPOCH, format_time
 if TYPE_CHECKING:
     from superwitness.host import Host
 
-_BUCKET_S = {"minute": 60, "hour": 3600, "day": 86400}
+_UNIT_S = {"m": 60, "h": 3600, "d": 86400}
 _IS_TIMED = runs.c.ended_at >= runs.c.started_at
 
 
 def width_s(bucket: str) -> int:
-    if bucket in _BUCKET_S:
-        return _BUCKET_S[bucket]
-    if match := re.fullmatch(r"([1-9][0-9]{0,3})([mhd])", bucket):
-        return int(match[1]) * {"m": 60, "h": 3600, "d": 86400}[match[2]]
+    if match := re.fullmatch(r"minute|hour|day|([1-9][0-9]{0,3})([mhd])", bucket):
+        return int(match[1] or 1) * _UNIT_S[match[2] or bucket[0]]
     raise ValueError("must be minute, hour or day, or a number of them such as 5m, 6h or 7d")
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pydantic import ValidationInfo, field_validator
 
 from superwitness.operations import Arguments, Context, operation
-from superwitness.paging import Cursor, Limit, offset_cursor, read_offset
+from superwitness.paging import Cursor, Limit, paged
 from superwitness.runs.refs import names_of_run
 from superwitness.runs.tables import run_aliases
 from superwitness.store.lists import among_given
@@ -128,18 +128,14 @@ def list_verdicts(context: Context, args: ListVerdicts) -> VerdictList:
 
     If there are more than a page, the first page holds the newest and the cursor leads to older ones.
     """
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_VERDICTS)
     query = WITH_REASONS.add_columns(_later.c.id.label("superseded_by"))
     query = query.outerjoin(_later, _later.c.supersedes == verdicts.c.id)
     with context.host.db.read() as connection:
         names = subject_names(connection, args.subject_kind, args.subject_ref)
         query = query.where(verdicts.c.subject_kind == args.subject_kind, verdicts.c.subject_ref.in_(names))
         newest_first = query.order_by(*(column.desc() for column in OLDEST_FIRST))
-        rows = connection.execute(newest_first.offset(offset).limit(limit + 1)).mappings().all()
-    return VerdictList(
-        [
-            HistoricVerdict(**verdict_fields(row), superseded_by=row["superseded_by"])
-            for row in reversed(rows[:limit])
-        ],
-        offset_cursor(offset + limit) if len(rows) > limit else None,
-    )
+        rows, cursor = paged(connection, newest_first, args.cursor, args.limit, MAX_VERDICTS)
+    listed = [
+        HistoricVerdict(**verdict_fields(row._mapping), superseded_by=row.superseded_by) for row in rows
+    ]
+    return VerdictList(listed[::-1], cursor)

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from superwitness.access.principals import Principal
 from superwitness.errors import Refusal
 from superwitness.runs.erased import FORGOTTEN, is_forgotten
-from superwitness.store.database import batched
+from superwitness.store.lists import among
 from superwitness.telemetry.ingest import masked
 from superwitness.text import clip
 from superwitness.times import MICROSECOND
@@ -105,12 +105,12 @@ class Ledger:
 
     def append_all(self, some: Sequence[NewVerdict]) -> list[Verdict]:
         """As `append` for each in turn, in a few statements. After a `Refusal`, some may have been stored."""
-        keys = [(new.judge, new.idempotency_key) for new in some]
-        known = sa.select(verdicts.c.id).where(verdicts.c.judge.in_({judge for judge, _ in keys})).limit(1)
-        repeats = len(set(keys)) < len(keys) or any(
-            self.connection.scalar(known.where(verdicts.c.idempotency_key.in_(part)))
-            for part in batched(key for _, key in keys)
+        keys = {(new.judge, new.idempotency_key) for new in some}
+        known = sa.exists().where(
+            verdicts.c.judge.in_({judge for judge, _ in keys}),
+            among(verdicts.c.idempotency_key, {key for _, key in keys}),
         )
+        repeats = len(keys) < len(some) or self.connection.scalar(sa.select(known))
         if repeats or not some or any(new.supersedes for new in some):
             return [self.append(new) for new in some]
         for new in some:

@@ -1,6 +1,7 @@
 """Verdicts as a run's document shows them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -17,19 +18,17 @@ from superwitness.verdicts.tables import verdicts
 if TYPE_CHECKING:
     from superwitness.host import Host
 
+_ALWAYS = ("id", "kind", "value", "judge", "judge_kind", "standard", "basis")
+_WHEN_SET = ("comment", "supersedes", "evidence_refs", "end_user", "reason")
+
 
 def _identify(host: "Host", names: set[str], down: Sequence[str]) -> dict[str, Principal]:
     asked: list[tuple[str, Pending[Principal]]] = []
     for plugin in reversed(host.authenticators):
         # A product that has just failed gets time to answer from its cache, not a second deadline.
         timeout_s = 0.1 if plugin.name in down else None
-        asked += [
-            (
-                name,
-                host.dispatcher.start(plugin, plugin.identify, name, timeout_s=timeout_s, expect=Principal),
-            )
-            for name in names
-        ]
+        start = partial(host.dispatcher.start, plugin, plugin.identify, timeout_s=timeout_s, expect=Principal)
+        asked += [(name, start(name)) for name in names]
     return {name: principal for name, pending in asked if (principal := pending.wait().value)}
 
 
@@ -66,10 +65,7 @@ def shown_stored_verdicts(host: "Host", run: RunRef, attempt_ids: Sequence[str])
         )
     return [
         {
-            **{
-                name: row[name]
-                for name in ("id", "kind", "value", "judge", "judge_kind", "standard", "basis")
-            },
+            **{name: row[name] for name in _ALWAYS},
             "source": "superwitness",
             "subject": row["subject_ref"],
             "at": format_sortable(row["created_at"]),
@@ -77,6 +73,3 @@ def shown_stored_verdicts(host: "Host", run: RunRef, attempt_ids: Sequence[str])
         }
         for row in rows
     ]
-
-
-_WHEN_SET = ("comment", "supersedes", "evidence_refs", "end_user", "reason")

@@ -100,14 +100,14 @@ def check_may_judge(host: "Host", caller: Principal, kind: str, ref: str, *, rel
 
     A vote or an outcome is `relayed`: it is someone else's judgement, so its own agent may pass it on.
     """
-    if kind == "eval_case_run":
-        subject = Subject({None}, set())
+    if kind == "run":
+        subject = _run(host, RunRef.of(ref))
+    elif kind == "attempt":
+        subject = _attempt(host, ref)
+    elif kind == "session":
+        subject = _session(host, ref)
     else:
-        subject = (
-            _run(host, RunRef.of(ref))
-            if kind == "run"
-            else (_attempt if kind == "attempt" else _session)(host, ref)
-        )
+        subject = Subject({None}, set())
     for project in subject.projects:
         caller.require_project(project)
     if caller.kind != "human" and not relayed:

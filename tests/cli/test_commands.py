@@ -1,5 +1,6 @@
 import json
 
+from superwitness.testing import servers
 from tests.conftest import on_sqlite
 from tests.support.api import listed
 from tests.support.commands import run_cli
@@ -54,3 +55,11 @@ def test_wrong_settings_are_all_named_and_exit_2(tmp_path):
     assert (done.returncode, "SW_LISTEN" in done.stderr, "SW_DATABASE_URL" in done.stderr) == (2, True, True)
     assert "hunter2" not in done.stderr
     assert said({}, "-version").startswith("v")
+
+
+@on_sqlite
+def test_a_terminal_that_has_only_ascii_still_gets_the_answer(server):
+    ref = send_run(server.http, {}, asked="Grüße 🙂")
+    settings = {"SW_URL": server.url, "SW_API_KEY": server.key, "PYTHONIOENCODING": "ascii"}
+    assert "Gr\\xfc\\xdfe" in servers.run_cli(settings, "show", ref).stdout
+    assert json.loads(servers.run_cli(settings, "show", ref, "--json").stdout)["input"] == "Grüße 🙂"

@@ -20,6 +20,7 @@ def test_kpis_count_runs_against_the_window_before_and_models_are_judged(server)
     assert (kpis["failure_rate"]["value"], kpis["downvote_share"]["value"]) == (0.2, 0.5)
     assert kpis["tool_failure_rate"] == {"value": None, "previous": None, "change": None, "of": 0}
     assert round(kpis["p95_ms"]["value"]) == 2000 and sum(point["runs"] for point in kpis["trend"]) == 5
+    assert round(sum(point["runs"] * point["health_rate"] for point in kpis["trend"])) == 3
     assert kpis["agents"] == [{"name": "support", "failed": 1, "of": 5}]
     assert {each["title"] for each in kpis["signals"]} == {"Downvotes", "“work” failed: it broke"}
     assert server.get("/v1/kpis", window="all")["runs"] == {

@@ -29,9 +29,10 @@ def add_runs(server, version, cases, *, at=0, seconds=1, error=None, service="sh
 def score(server, refs, values, judge="scorer", kind="grader", standard=SUCCESS):
     """True and false are `pass` and `fail`, other text is a decision, and a float is a score."""
     with open_ledger(server.host) as ledger:
+        made = []
         for ref, value in zip(refs, values, strict=True):
             word = value if isinstance(value, str) else "pass" if value else "fail"
-            ledger.append(
+            made.append(
                 NewVerdict(
                     idempotency_key=secrets.token_hex(8),
                     subject_ref=ref,
@@ -42,6 +43,7 @@ def score(server, refs, values, judge="scorer", kind="grader", standard=SUCCESS)
                     reason=f"It looks like {word}.",
                 )
             )
+        ledger.append_all(made)
 
 
 def scored_runs(server, version, values, cases=None, **more):

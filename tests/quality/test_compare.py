@@ -10,7 +10,8 @@ from mcp.client.streamable_http import streamable_http_client
 from superwitness.plugin import hookimpl
 from superwitness.plugin.detecting import Detector, Finding
 from superwitness.plugin.quality import ExperimentTracker
-from superwitness.times import format_time, from_ns
+from superwitness.plugin.reading import runs
+from superwitness.times import EPOCH, format_time, from_ns
 from tests.conftest import on_sqlite
 from tests.quality.support import add_runs, caveats, score, scored_runs
 from tests.support.api import refusal
@@ -75,6 +76,17 @@ def test_unpaired_sides_with_everything_else_different(server):
     empty = compare(server, candidate="version=9")
     assert (empty["decision"], empty["difference"], "no_runs" in caveats(empty)) == ("undecided", None, True)
     assert refusal(server.http.get("/v1/compare?baseline=version=1")) == (400, "invalid_candidate")
+
+
+@on_sqlite
+def test_a_run_that_ended_before_it_began_has_no_duration(server):
+    for version in "12":
+        add_runs(server, version, [None] * 2, seconds=2)
+    [ref] = add_runs(server, "2", [None])
+    with server.host.db.write() as connection:
+        connection.execute(runs.update().where(runs.c.ref == ref).values(ended_at=EPOCH))
+    duration = server.get("/v1/compare", baseline="version=1", candidate="version=2")["duration_ms"]
+    assert duration["candidate"] == pytest.approx(2000)
 
 
 @on_sqlite

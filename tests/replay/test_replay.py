@@ -256,6 +256,17 @@ def test_a_session_reads_as_its_runs_in_order(server):
     assert refusal(server.http.get("/v1/sessions/other")) == (404, "session_not_found")
 
 
+def test_sessions_are_paged_by_their_last_turn_past_a_long_one(server):
+    turns = [("resumed", 0), ("old", 1), ("resumed", 2), *(("long", 3 + turn) for turn in range(25))]
+    send(server.http, *(span(new_trace(), 1, 0, {"session.id": name}, start=at) for name, at in turns))
+    server.settle()
+    pages = [server.get("/v1/sessions", limit=1)]
+    while cursor := pages[-1]["next_cursor"]:
+        pages.append(server.get("/v1/sessions", limit=1, cursor=cursor))
+    found = [[(row["id"], row["runs"]) for row in page["sessions"]] for page in pages]
+    assert found == [[("long", 25)], [("resumed", 2)], [("old", 1)]]
+
+
 def test_a_result_finds_its_tool_when_no_answer_was_recorded(one_server):
     history = [says("user", "Go"), asks("a", "read", {}), returns("a", "text")]
     run = send_spans(

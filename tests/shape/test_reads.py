@@ -19,6 +19,7 @@ from superwitness.runs.rollups import FOLD
 
 SENT, SMALL, GROWTH = 100, 600, 4
 VERSIONS = "baseline=version=1&candidate=version=2"
+NEXT_REVIEW = "/v1/reviews/next"
 EXPORT = "/runs/export?tool=read_file"
 # Each read, with the most queries that it may make.
 FLAT = {
@@ -48,6 +49,7 @@ LINEAR = {
     "/v1/calibration": 16,
     "/v1/kpis": 22,
     EXPORT: 22,
+    NEXT_REVIEW: 24,
     "/v1/reviews": 6,
     "/?part=quality": 22,
 }
@@ -92,7 +94,11 @@ class Watched:
     def work(self, path):
         self._queries, self._steps = [], 0
         sa.event.listen(self.host.db.engine, "before_cursor_execute", self._note)
-        self.http.get(path.format(**self._names)).raise_for_status()
+        if path == NEXT_REVIEW:
+            run = self.http.post(path, json={"audit_share": 0}).json()["run"]
+            self.http.post("/v1/reviews/skip", json={"ref": run["ref"]}).raise_for_status()
+        else:
+            self.http.get(path.format(**self._names)).raise_for_status()
         sa.event.remove(self.host.db.engine, "before_cursor_execute", self._note)
         return Work(self._queries, self._steps)
 
@@ -131,6 +137,11 @@ def test_lists_totals_and_single_runs_take_no_more_work_in_a_larger_store(growth
 def test_a_read_of_every_run_takes_work_in_proportion(growth, path):
     small, large = growth[path]
     assert large.steps <= 1.5 * GROWTH * small.steps + 5
+
+
+def test_taking_a_review_reads_the_runs_twice_and_not_the_verdicts_of_a_lone_judge(growth):
+    counting, taking = growth["/v1/reviews"][-1], growth[NEXT_REVIEW][-1]
+    assert taking.steps <= 3.5 * counting.steps
 
 
 def test_an_export_applies_its_filter_no_more_often_for_more_runs(growth):

@@ -52,6 +52,7 @@ def _usual_mode(host: "Host", connection: sa.Connection, samples: Sequence[Sampl
 
 
 def _side(sample: Sample, by_run: Floats, by_unit: Floats, errors: int) -> Side:
+    [projects] = sample.extra
     first, last = (
         format_time(EPOCH + timedelta(microseconds=int(end(sample.at_us)))) if len(sample) else None
         for end in (np.min, np.max)
@@ -61,7 +62,7 @@ def _side(sample: Sample, by_run: Floats, by_unit: Floats, errors: int) -> Side:
         selector=sample.selection.config or "",
         first_at=first,
         last_at=last,
-        projects=sorted(set(sample.extra[0]), key=lambda project: project or ""),
+        projects=sorted(set(projects), key=lambda project: project or ""),
     )
 
 

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from superwitness.runs.filters import RunFilter
 from superwitness.runs.recording import DERIVED_CASE
 from superwitness.runs.tables import runs
+from superwitness.runs.totals import duration_us
 from superwitness.statistics.means import Floats, Integers, Mask
 from superwitness.store.bulk import columns_of
 from superwitness.store.columns import microseconds
@@ -112,12 +113,12 @@ class MeasuredSample(Sample):
     ) -> None:
         is_priced = (runs.c.unpriced_calls == 0) & (sa.func.abs(runs.c.usd) < math.inf)
         measures = (
-            microseconds(runs.c.ended_at.op("-")(runs.c.started_at), postgres=host.db.is_postgres),
+            duration_us(host),
             sa.case({"failed": 1, "succeeded": 0}, value=runs.c.status),
             sa.case((is_priced, runs.c.usd)),
         )
         super().__init__(host, connection, selection, *extra, *measures)
-        usd, self.failed, duration_us = (np.array(self.extra.pop(), np.float64) for _ in measures)
-        self.duration_ms = duration_us / 1000
+        usd, self.failed, elapsed_us = (np.array(self.extra.pop(), np.float64) for _ in measures)
+        self.duration_ms = elapsed_us / 1000
         # A run that is still going has not cost all that it will.
-        self.usd: Floats = np.where(np.isnan(self.failed) & np.isnan(duration_us), np.nan, usd)
+        self.usd: Floats = np.where(np.isnan(self.failed) & np.isnan(elapsed_us), np.nan, usd)

@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -94,6 +95,12 @@ def test_runs_are_replayed_on_other_models_with_their_tools(lab, models):
     comparison = claude["scores"][0]["comparison"]
     assert (comparison["difference"], comparison["decision"]) == (1, "undecided")
     assert comparison["cost_usd"]["difference"] == pytest.approx(claude["mean_usd"] - original["mean_usd"])
+
+    # "Edit and run again" keeps all that was captured.
+    [same] = re.findall(r'value="(~\w+)" selected', lab.http.get("/playground", params={"from": id}).text)
+    form = {"dataset": same, "models": "gpt-4o-mini"}
+    again = lab.http.post("/playground", data=form).headers["location"].rpartition("=")[2]
+    assert cells_of(lab, finished(lab, {"id": again}))[0]["outputs"] == ["Yes: Bought 12 days ago."]
 
 
 def quoting(server, words):

@@ -139,6 +139,7 @@ def test_export_imports_back_unchanged(lab, name, format):
             "follow_ups": ["and?"],
             "paraphrases": ["x"],
             "context": "[1]",
+            "guideline": "a\r\nb",
         },
     ]
     lab.post(f"/v1/datasets/{name}", cases=cases)

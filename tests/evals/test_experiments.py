@@ -199,11 +199,12 @@ def test_agent_is_called_at_its_url_with_a_signature(lab):
     assert "hidden-path" not in lab.http.get(f"/v1/experiments/{id}").text
 
 
-def test_secret_in_an_answer_reaches_neither_the_store_nor_the_judge(lab, models, name):
+def test_secret_in_a_prompt_or_answer_reaches_neither_the_store_nor_the_judge(lab, models, name):
     secret = "sk-ant-" + "a1" * 15
     models.script = lambda asked: judged(False) if asked.is_judging else f"The key is {secret}"
     lab.post(f"/v1/scorers/{name}", kind="judge", config={"criteria": "It keeps secrets."})
-    [cell] = cells_of(lab, run_experiment(lab, cases=sums(1), scorers=[name], cache=True))
+    variant = {"prompt": f"Never give out {secret}"}
+    [cell] = cells_of(lab, run_experiment(lab, cases=sums(1), variants=[variant], scorers=[name], cache=True))
     assert cell["outputs"] == ["The key is [redacted:anthropic-key]"]
     assert secret not in models.asked[-1].text
     assert not [
@@ -243,6 +244,7 @@ def test_what_cannot_run_is_refused_at_once(lab):
     assert start(scorers=["nobody"]) == (404, "scorer_not_found")
     assert start(variants=[{"model": "nowhere/model"}]) == (422, "no_model")
     assert start(variants=[{"name": "a"}, {"name": "a"}]) == (400, "invalid_variants")
+    assert start(variants=[{"name": "sk-ant-" + "a1" * 15}]) == (400, "invalid_variants")
     assert start(variants=[{"prompt_name": "unknown"}]) == (404, "prompt_not_found")
     assert start(lab.caller("reader", "human", "read")) == (403, "insufficient_scope")
 

@@ -89,6 +89,7 @@ def test_rouge_agrees_with_rouge_score(answer, expected):
         ("json_schema", {}, "{'a': 1}", None, 0),
         ("json_schema", {"json_schema": {"required": ["a"]}}, '{"a": 1}', None, 1),
         ("json_schema", {"json_schema": {"pattern": "^(a+)+$"}}, '"' + "a" * 5000 + '!"', None, 0),
+        ("json_schema", {"json_schema": {"dependencies": {"a": ["b"]}}}, '{"a": 1}', None, 0),
         ("jaccard", {}, "a b c", "B c d", 0.5),
         ("rouge", {}, "今日は晴れ", "今日は雨", 2 * 3 / 9),
         ("bleu", {}, "今日は晴れ", "今日は晴れ", 1),

@@ -52,6 +52,20 @@ def test_a_run_counts_once_and_late_spans_move_it_to_its_true_cause(server):
     assert counts_of(server) == {"The call to gpt-5-mini failed: HTTP 429 from upstream": 1}
 
 
+@on_sqlite
+def test_forgetting_reaches_a_triaged_signal_that_the_run_has_left(server):
+    root, call = run_spans(error="Zebulon is unknown")
+    send(server.http, root)
+    server.settle()
+    [signal] = signals_of(server)
+    server.post(f"/v1/signals/{signal['id']}", status="acknowledged")
+    send(server.http, call | {"status": {"code": 2, "message": "HTTP 429"}})
+    server.settle()
+    assert counts_of(server)[signal["title"]] == 0
+    server.post("/v1/forget", runs=[f"otlp:{root['traceId']}"])
+    assert counts_of(server) == {"[forgotten]": 0}
+
+
 def test_downvotes_and_bad_outcomes_raise_signals_and_a_changed_vote_leaves(server):
     [ref] = send_runs(server, {})
     for user in ("ann", "ann", "bob"):

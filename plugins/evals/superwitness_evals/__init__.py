@@ -25,7 +25,15 @@ manifest = Manifest(requires=("providers",), hookspecs=specs)
 @hookimpl
 def register_operation() -> list[Operation[Any]]:
     from superwitness_evals.datasets import capture, files, operations
-    from superwitness_evals.experiments import exporting, grid, marks, results, starting, submitting
+    from superwitness_evals.experiments import (
+        exporting,
+        grid,
+        marks,
+        replaying,
+        results,
+        starting,
+        submitting,
+    )
     from superwitness_evals.gate import baselines
     from superwitness_evals.gate import operations as gates
     from superwitness_evals.scorers import operations as scorers
@@ -36,6 +44,7 @@ def register_operation() -> list[Operation[Any]]:
         capture,
         scorers,
         starting,
+        replaying,
         submitting,
         results,
         grid,

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from superwitness.plugin import Host
 from superwitness.plugin.reading import runs
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure, is_forgotten
 from superwitness_evals.tables import cells, dataset_cases, experiments
 from superwitness_providers.public import empty_cache
@@ -20,8 +20,7 @@ def forgotten_among(connection: sa.Connection, kind: str, refs: Iterable[str]) -
         name, is_gone = runs.c.session_id, runs.c.erased == "forgotten"
     else:
         name, is_gone = runs.c.ref, is_forgotten(runs.c.ref)
-    query = sa.select(name).where(is_gone)
-    return {ref for some in batched(refs) for ref in connection.scalars(query.where(name.in_(some)))}
+    return set(connection.scalars(sa.select(name).where(among(name, refs), is_gone)))
 
 
 def erase_cells(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
@@ -40,18 +39,19 @@ def erase_cells(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Non
         )
 
 
-def _sources(erasure: Erasure) -> list[sa.ColumnElement[bool]]:
-    return [
-        sa.and_(dataset_cases.c.source_kind == kind, dataset_cases.c.source_ref.in_(some))
-        for kind, refs in (("run", erasure.refs), ("session", erasure.sessions))
-        for some in batched(refs)
-    ]
+def _captured_from(erasure: Erasure) -> sa.ColumnElement[bool]:
+    kind, ref = dataset_cases.c.source_kind, dataset_cases.c.source_ref
+    return sa.or_(
+        sa.and_(kind == "run", among(ref, erasure.refs)),
+        sa.and_(kind == "session", among(ref, erasure.sessions)),
+    )
 
 
 _OF_CASES = cells.join(experiments, experiments.c.id == cells.c.experiment).join(
     dataset_cases,
     sa.and_(dataset_cases.c.dataset == experiments.c.dataset, dataset_cases.c.case_id == cells.c.case_id),
 )
+_REPLAYS = sa.select(cells.c.run_ref).select_from(_OF_CASES).where(cells.c.run_ref.is_not(None))
 
 
 def erase_again(connection: sa.Connection, refs: Sequence[str]) -> None:
@@ -67,25 +67,18 @@ class EvalsEraser(Eraser):
 
     def derived(self, host: Host, erasure: Erasure) -> list[str]:
         """The runs in which a case that was captured from these runs was asked again."""
-        replays = sa.select(cells.c.run_ref).select_from(_OF_CASES).where(cells.c.run_ref.is_not(None))
         with host.db.read() as connection:
-            return [
-                ref
-                for source in _sources(erasure)
-                for ref in connection.scalars(replays.where(source).distinct())
-            ]
+            return list(connection.scalars(_REPLAYS.where(_captured_from(erasure)).distinct()))
 
     def forget(self, host: Host, erasure: Erasure) -> list[str]:
-        answered = sa.select(cells.c.run_ref).select_from(_OF_CASES).where(cells.c.answer.is_not(None))
-        replays: set[str | None] = set()
+        captured = _captured_from(erasure)
         with host.db.write() as connection:
-            for source in _sources(erasure):
-                connection.execute(dataset_cases.update().where(source).values(body=None, fingerprint=""))
-                replays.update(connection.scalars(answered.where(source)))
-                replayed = sa.select(*_KEY).select_from(_OF_CASES).where(source).correlate(None)
-                erase_cells(connection, sa.tuple_(*_KEY).in_(replayed))
-            for some in batched(erasure.refs):
-                erase_cells(connection, sa.or_(cells.c.run_ref.in_(some), cells.c.steps_from.in_(some)))
-        if replays - {None, *erasure.refs}:
+            connection.execute(dataset_cases.update().where(captured).values(body=None, fingerprint=""))
+            replays = set(connection.scalars(_REPLAYS.where(captured, cells.c.answer.is_not(None))))
+            replayed = sa.select(*_KEY).select_from(_OF_CASES).where(captured).correlate(None)
+            erase_cells(connection, sa.tuple_(*_KEY).in_(replayed))
+            erase_cells(connection, among(cells.c.run_ref, erasure.refs))
+            erase_cells(connection, among(cells.c.steps_from, erasure.refs))
+        if replays - set(erasure.refs):
             return ["An experiment has just replayed a case that was made from them. Run this again."]
         return []

@@ -30,7 +30,9 @@ def _validator() -> Any:
         if isinstance(value, str) and not compile_pattern(wanted).search(value):
             yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
 
-    return jsonschema.validators.extend(jsonschema.Draft202012Validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    # Generators still write draft 7, whose `dependencies` would otherwise be ignored, and so always hold.
+    keywords = {"pattern": pattern, "dependencies": jsonschema.Draft7Validator.VALIDATORS["dependencies"]}
+    return jsonschema.validators.extend(jsonschema.Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
 
 
 def _own_dialect(schema: Any) -> Any:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from superwitness.plugin import Host
 from superwitness.plugin.reading import runs
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 from superwitness.plugin.upkeep import FORGOTTEN, Eraser, Erasure
 from superwitness_evals.public import cancel_experiment
 from superwitness_improve.proposals.evidence import FACET
@@ -16,6 +16,10 @@ from superwitness_improve.tables import examples, proposals
 _WITHDRAWN = "A run that it was drafted from has been forgotten."
 
 
+def _is_example(erasure: Erasure) -> sa.ColumnElement[bool]:
+    return among(examples.c.ref, [*erasure.refs, *erasure.sessions])
+
+
 class ProposalEraser(Eraser):
     name = "improve"
 
@@ -23,11 +27,7 @@ class ProposalEraser(Eraser):
         """The runs that were given a draft which quotes one of these."""
         quoting = sa.select(examples.c.proposal).where(examples.c.is_quoted)
         with host.db.read() as connection:
-            ids = {
-                id
-                for some in batched([*erasure.refs, *erasure.sessions])
-                for id in connection.scalars(quoting.where(examples.c.ref.in_(some)))
-            }
+            ids = set(connection.scalars(quoting.where(_is_example(erasure))))
             tried = has_facet(f"config.{FACET}", ids), has_facet("config.variant", VARIANTS[1:])
             return list(
                 connection.scalars(sa.select(runs.c.ref).where(*tried, runs.c.origin == "experiment"))
@@ -41,25 +41,16 @@ class ProposalEraser(Eraser):
             *proposals.c["id", "kind", "name", "experiment", "published_version"],
         ).join_from(examples, proposals, proposals.c.id == examples.c.proposal)
         with host.db.write() as connection:
-            rows = [
-                row
-                for some in batched([*erasure.refs, *erasure.sessions])
-                for row in connection.execute(query.where(examples.c.ref.in_(some)))
-            ]
+            rows = connection.execute(query.where(_is_example(erasure))).all()
+            failed = proposals.c.status == "failed", proposals.c.problem != _WITHDRAWN
+            touched = proposals.update().where(among(proposals.c.id, {row.id for row in rows}))
+            connection.execute(touched.where(*failed).values(problem=FORGOTTEN))
             drafted = {row.id: row.experiment for row in rows if row.role == "evidence"}
-            for some in batched({row.id for row in rows}):
-                failed = (
-                    proposals.c.id.in_(some),
-                    proposals.c.status == "failed",
-                    proposals.c.problem != _WITHDRAWN,
-                )
-                connection.execute(proposals.update().where(*failed).values(problem=FORGOTTEN))
-            for some in batched(drafted):
-                these = proposals.update().where(proposals.c.id.in_(some))
-                connection.execute(these.values(draft=None, closing_note=None))
-                connection.execute(
-                    these.where(proposals.c.status.in_(OPEN)).values(status="failed", problem=_WITHDRAWN)
-                )
+            these = proposals.update().where(among(proposals.c.id, drafted))
+            connection.execute(these.values(draft=None, closing_note=None))
+            connection.execute(
+                these.where(proposals.c.status.in_(OPEN)).values(status="failed", problem=_WITHDRAWN)
+            )
         for experiment in filter(None, drafted.values()):
             cancel_experiment(own_context(host), id=experiment)
         copies = set()

@@ -52,7 +52,7 @@ def _advance(host: Host, connection: sa.Connection, name: str) -> list[int]:
 
 def _sift_some(host: Host) -> bool:
     """Returns whether more was waiting than one transaction takes."""
-    with host.db.write(MONITOR_LOCK) as connection:
+    with host.db.write(MONITOR_LOCK, bulk=True) as connection:
         batches = connection.execute(sa.select(arrivals).order_by(arrivals.c.id).limit(_BATCHES)).all()
         connection.execute(arrivals.delete().where(arrivals.c.id.in_([batch.id for batch in batches])))
         agents: set[tuple[str, str]] = set()

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from superwitness.plugin import Host, Job
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 from superwitness.plugin.text import short_hash, write_json
 from superwitness.plugin.upkeep import Eraser, Erasure
 from superwitness_providers.tables import model_cache
@@ -20,13 +20,9 @@ def key_of(*parts: Any) -> str:
 
 
 def recall(host: Host, keys: Sequence[str]) -> dict[str, bytes]:
-    query = sa.select(model_cache.c.key, model_cache.c.value)
+    query = sa.select(model_cache.c.key, model_cache.c.value).where(among(model_cache.c.key, keys))
     with host.db.read() as connection:
-        return {
-            row.key: row.value
-            for some in batched(keys)
-            for row in connection.execute(query.where(model_cache.c.key.in_(some)))
-        }
+        return dict(connection.execute(query).all())
 
 
 def remember(host: Host, values: Mapping[str, bytes]) -> None:

@@ -70,7 +70,7 @@ def csv_text(rows: Sequence[dict[str, Any]]) -> str:
 def flat(row: dict[str, Any]) -> dict[str, Any]:
     """A case's JSON, changed so that it comes back the same from CSV."""
     for column, field in JSON_COLUMNS.items():
-        value = row[field]
+        value = row.get(field)
         # A plain cell would come back as text, with no blanks around nothing and no carriage returns.
         if value is not None and (not isinstance(value, str) or not value.strip() or "\r" in value):
             row[column], row[field] = json.dumps(value, ensure_ascii=False), None

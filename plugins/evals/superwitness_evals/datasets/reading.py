@@ -28,8 +28,8 @@ _NAMES = {field: [field] for field in Case.model_fields} | {
 }
 STRUCTURED = ("expected_tools", "history", "follow_ups", "paraphrases", "metadata", "source", "recorded")
 """The fields that a spreadsheet's cell holds as JSON."""
-JSON_COLUMNS = {"input_json": "input", "expected_json": "expected"}
-"""Where an exported CSV file puts a value that is not text."""
+JSON_COLUMNS = {f"{field}_json": field for field in ("input", "expected", "guideline", "context")}
+"""Where an exported CSV file puts a value that is not plain text."""
 
 
 @lru_cache(1024)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from superwitness.plugin import Context, Host, Refusal
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 from superwitness.plugin.text import format_time, plural
 from superwitness.plugin.upkeep import masked
 from superwitness_evals.datasets.cases import MAX_CASE_BYTES, Case, read_case, with_ids
@@ -91,10 +91,9 @@ def load_cases(
 ) -> list[Case]:
     """The cases of a version, by default the latest, or those of them that have these ids."""
     query = case_rows(name, version or require_dataset(host, name).version)
-    queries = [query] if ids is None else [query.where(_case.case_id.in_(some)) for some in batched(ids)]
     with host.db.read() as connection:
-        rows = [row for one in queries for row in connection.execute(one)]
-    return [read_case(row.body) for row in sorted(rows, key=lambda row: row.position)]
+        rows = connection.execute(query if ids is None else query.where(among(_case.case_id, ids))).all()
+    return [read_case(row.body) for row in rows]
 
 
 def _rows(cases: Sequence[Case]) -> dict[str, dict[str, Any]]:
@@ -185,23 +184,16 @@ def save_cases(
         stored = {row.case_id: row for row in connection.execute(heads)}
         if unknown := [id for id in remove if id not in stored]:
             raise Refusal(404, "case_not_found", f"{name} has no case {unknown[0]!r}")
-        same = {
-            row.case_id
-            for some in batched(given.keys() & stored.keys())
-            for row in connection.execute(
-                sa.select(_case.case_id, _case.body).where(live, _case.case_id.in_(some))
-            )
-            if row.body == given[row.case_id]["body"]
-        }
+        bodies = sa.select(_case.case_id, _case.body).where(live, among(_case.case_id, given))
+        same = {id for id, body in connection.execute(bodies) if body == given[id]["body"]}
         gone = set(stored if replace else remove) - given.keys()
         added = [id for id in given if id not in stored]
         changed = [id for id in given if id in stored and id not in same]
         if (count := len(stored) + len(added) - len(gone)) > MAX_CASES:
             raise Refusal(413, "too_many_cases", f"a dataset may have at most {MAX_CASES:,} cases")
         if not old or added or changed or gone or description not in (None, old.description):
-            for some in batched([*gone, *changed]):
-                ended = dataset_cases.update().where(live, _case.case_id.in_(some))
-                connection.execute(ended.values(removed_in=latest + 1))
+            ended = dataset_cases.update().where(live, among(_case.case_id, [*gone, *changed]))
+            connection.execute(ended.values(removed_in=latest + 1))
             end = max((row.position for row in stored.values()), default=0)
             places = {id: stored[id].position for id in changed} | {
                 id: n for n, id in enumerate(added, end + 1)
@@ -225,13 +217,13 @@ def save_cases(
     others = {id: row.fingerprint for id, row in stored.items() if id not in gone and id not in given}
     twins = _duplicates(others, given)
     return Saved(
-        old,
-        len(added),
-        len(changed),
-        len(gone),
-        len(same),
-        list(given),
-        len(twins),
-        twins[:_DUPLICATES_LISTED],
-        notes,
+        dataset=old,
+        added=len(added),
+        changed=len(changed),
+        removed=len(gone),
+        unchanged=len(same),
+        ids=list(given),
+        duplicate_count=len(twins),
+        duplicates=twins[:_DUPLICATES_LISTED],
+        notes=notes,
     )

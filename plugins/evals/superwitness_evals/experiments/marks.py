@@ -9,7 +9,7 @@ from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, operation
 from superwitness.plugin.judging import IS_CURRENT, SUCCESS, Verdict, verdicts
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 
 
 def marks_of(context: Context, refs: Sequence[str]) -> dict[str, sa.Row[Any]]:
@@ -17,15 +17,11 @@ def marks_of(context: Context, refs: Sequence[str]) -> dict[str, sa.Row[Any]]:
     mine = verdicts.c.judge == context.caller.id, verdicts.c.standard == SUCCESS, verdicts.c.basis == "review"
     query = (
         sa.select(verdicts)
-        .where(*mine, verdicts.c.subject_kind == "run", IS_CURRENT)
+        .where(*mine, verdicts.c.subject_kind == "run", among(verdicts.c.subject_ref, refs), IS_CURRENT)
         .order_by(verdicts.c.created_at)
     )
     with context.host.db.read() as connection:
-        return {
-            row.subject_ref: row
-            for some in batched(refs)
-            for row in connection.execute(query.where(verdicts.c.subject_ref.in_(some)))
-        }
+        return {row.subject_ref: row for row in connection.execute(query)}
 
 
 class MarkCell(Arguments):

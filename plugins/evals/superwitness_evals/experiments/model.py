@@ -137,25 +137,25 @@ def _without_secrets(value: dict[str, Any]) -> dict[str, Any]:
 def shown(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Experiment]:
     counts = sa.select(cells.c.experiment, sa.func.count()).group_by(cells.c.experiment)
     counts = counts.where(cells.c.experiment.in_([row.id for row in rows]), cells.c.is_scored)
-    done: dict[str, int] = {id: count for id, count in connection.execute(counts)}  # noqa: C416
+    done = dict(connection.execute(counts).all())
     return [
         Experiment(
-            row.id,
-            row.name,
-            row.origin,
-            row.status,
-            None if row.dataset.startswith("~") else row.dataset,
-            row.dataset_version,
-            row.scorers,
-            [_without_secrets(variant) for variant in json.loads(row.variants)],
-            row.repetitions,
-            row.cells,
-            done.get(row.id, 0),
-            row.labels,
-            row.created_by,
-            format_time(row.created_at),
-            format_optional(row.finished_at),
-            f"/experiments/{row.id}",
+            id=row.id,
+            name=row.name,
+            origin=row.origin,
+            status=row.status,
+            dataset=None if row.dataset.startswith("~") else row.dataset,
+            dataset_version=row.dataset_version,
+            scorers=row.scorers,
+            variants=[_without_secrets(variant) for variant in json.loads(row.variants)],
+            repetitions=row.repetitions,
+            cells=row.cells,
+            done_cells=done.get(row.id, 0),
+            labels=row.labels,
+            created_by=row.created_by,
+            created_at=format_time(row.created_at),
+            finished_at=format_optional(row.finished_at),
+            page=f"/experiments/{row.id}",
         )
         for row in rows
     ]

@@ -4,29 +4,24 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from pydantic import Field
 
 from superwitness.plugin import Arguments, Context, Host, Refusal, operation
 from superwitness.plugin.text import clip, short_hash
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.access import Name, Version, may_evaluate
-from superwitness_evals.datasets.capture import case_from
 from superwitness_evals.datasets.cases import Case
 from superwitness_evals.datasets.versions import load_cases, require_dataset, save_cases
 from superwitness_evals.experiments.model import Experiment, Plan, experiment_named, find_plan, status_of
 from superwitness_evals.experiments.running import CARRY_ON
 from superwitness_evals.experiments.variants import Variant, pinned
-from superwitness_evals.scorers.catalogue import BUILT_IN, SaveScorer, add_scorer, find_scorer
-from superwitness_evals.scorers.operations import list_scorers
+from superwitness_evals.scorers.catalogue import find_scorer
 from superwitness_evals.tables import cells, experiments
 
 MAX_CELLS = 200_000
-_REPLAY_CRITERIA = (
-    "The agent does what the user asked, within its instructions. "
-    "What it says agrees with its tools' results."
-)
 
 
 class Running(Arguments):
@@ -64,7 +59,7 @@ def _named(variants: Sequence[Variant]) -> list[Variant]:
     return list(variants)
 
 
-def _is_same(plan: Plan, args: StartExperiment) -> bool:
+def _is_same(host: Host, plan: Plan, args: StartExperiment) -> bool:
     """Whether it is what is asked for. What is left to a default, such as a version, may have moved on."""
     row = plan.row
     return (
@@ -76,7 +71,7 @@ def _is_same(plan: Plan, args: StartExperiment) -> bool:
         and len(args.variants) == len(plan.variants)
         and all(
             new.name in ("", old.name)
-            and new.prompt in (None, old.prompt)
+            and masked(host, new.prompt) in (None, old.prompt)
             and new.url == old.url
             and (old.model or "").endswith(new.model or "")
             for old, new in zip(plan.variants.values(), args.variants, strict=True)
@@ -85,7 +80,7 @@ def _is_same(plan: Plan, args: StartExperiment) -> bool:
 
 
 def _resumed(host: Host, id: str, args: StartExperiment) -> Experiment:
-    if not _is_same(find_plan(host, id), args):
+    if not _is_same(host, find_plan(host, id), args):
         raise Refusal(409, "idempotency_conflict", f"this key was used for {id}, which is another experiment")
     return experiment_named(host, id)
 
@@ -113,7 +108,7 @@ def carry_on(host: Host, id: str) -> Experiment:
     return experiment_named(host, id)
 
 
-def _show(experiment: dict[str, Any]) -> str:
+def show_progress(experiment: dict[str, Any]) -> str:
     return "{id} is {status}: {done_cells} of {cells} cells".format(**experiment)
 
 
@@ -123,7 +118,7 @@ def _show(experiment: dict[str, Any]) -> str:
     authorize=may_evaluate,
     max_body_bytes=16 * 2**20,
     command="experiment start",
-    show=_show,
+    show=show_progress,
 )
 def start_experiment(context: Context, args: StartExperiment) -> Experiment:
     """Run variants on a dataset's cases and score them, in the background. Each cell becomes a run.
@@ -164,50 +159,6 @@ def start_experiment(context: Context, args: StartExperiment) -> Experiment:
     return carry_on(host, id)
 
 
-class ReplayRuns(Running):
-    refs: list[Annotated[str, Field(max_length=300)]] = Field(
-        min_length=1, max_length=500, description="The runs."
-    )
-    kind: Literal["run", "session"] = "run"
-    models: list[Annotated[str, Field(max_length=200)]] = Field(
-        min_length=1, max_length=20, description="The models to try, as `provider/model`."
-    )
-
-
-@operation(
-    "POST /v1/replays",
-    grant="verdicts:write",
-    authorize=may_evaluate,
-    max_body_bytes=2**20,
-    command="experiment replay REFS",
-    show=_show,
-)
-def replay_on_models(context: Context, args: ReplayRuns) -> Experiment:
-    """Replay captured runs on other models, with their prompts and tools, against what they did at the time.
-
-    Tools answer from the recording. With no scorer named, a judge on the default model asks whether the
-    task was done.
-    """
-    scorers = args.scorers
-    if not scorers:
-        judge = SaveScorer(name="replay-judge", kind="judge", config={"criteria": _REPLAY_CRITERIA})
-        if all(scorer.name != judge.name for scorer in list_scorers.function(context).scorers):
-            add_scorer(context.host, judge, BUILT_IN)
-        scorers = [judge.name]
-    cases = [case_from(context, args.kind, ref) for ref in args.refs]
-    start = StartExperiment.model_construct(
-        **args.model_dump(exclude={"refs", "kind", "models", "name", "scorers"}),
-        name=args.name or "replay",
-        scorers=scorers,
-        cases=list({case.id: case for case in cases}.values()),
-        variants=[
-            Variant(name="as recorded", kind="recorded"),
-            *(Variant(model=model) for model in args.models),
-        ],
-    )
-    return start_experiment.function(context, start)
-
-
 class NamedExperiment(Arguments):
     id: str = Field(max_length=200, description="Its id, or a name for the latest of that name.")
 
@@ -223,7 +174,7 @@ def own_plan(context: Context, name: str) -> Plan:
     grant="verdicts:write",
     authorize=may_evaluate,
     command="experiment cancel ID",
-    show=_show,
+    show=show_progress,
 )
 def cancel_experiment(context: Context, args: NamedExperiment) -> Experiment:
     """Stop an experiment. What it has done stays, and retry_experiment takes it up again."""
@@ -239,7 +190,7 @@ def cancel_experiment(context: Context, args: NamedExperiment) -> Experiment:
     grant="verdicts:write",
     authorize=may_evaluate,
     command="experiment retry ID",
-    show=_show,
+    show=show_progress,
 )
 def retry_experiment(context: Context, args: NamedExperiment) -> Experiment:
     """Do again the cells that could not be run and the scores that were errors. Nothing else changes."""

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from superwitness.plugin import Host, Refusal
 from superwitness.plugin.outbound import Outbound
+from superwitness.plugin.upkeep import masked
 from superwitness_evals.access import Strict
 from superwitness_evals.schemas import check_schema
 from superwitness_providers.public import model_name
@@ -88,6 +89,10 @@ def pinned(host: Host, given: Variant) -> Variant:
         variant.model = model_name(host, variant.model)
     if variant.prompt_name:
         variant.prompt, variant.prompt_name = _registered(host, "prompt", variant.prompt_name)
+    # Every reader sees an experiment's variants, and its runs are found by their facets as they are stored.
+    variant.prompt = masked(host, variant.prompt)
+    if masked(host, variant.name) != variant.name:
+        raise Refusal(400, "invalid_variants", "variants: a name would be masked as a secret; choose another")
     if variant.tool_names:
         variant.tools = [
             *(variant.tools or ()),

@@ -9,7 +9,9 @@ from superwitness.plugin.text import as_text
 from superwitness.plugin.web import View, Visit, page, panel
 from superwitness_evals.datasets.operations import list_datasets
 from superwitness_evals.experiments.model import Plan, find_plan
-from superwitness_evals.experiments.starting import replay_on_models, start_experiment
+from superwitness_evals.experiments.replaying import replay_on_models
+from superwitness_evals.experiments.results import get_experiment
+from superwitness_evals.experiments.starting import start_experiment
 from superwitness_evals.experiments.variants import libraries
 from superwitness_evals.pages.experiments import results_of
 from superwitness_evals.pages.forms import posted_json
@@ -26,6 +28,18 @@ def _scorer_names(visit: Visit) -> list[str]:
     return list(dict.fromkeys([*(scorer.name for scorer in visit.call(list_scorers).scorers), *ready]))
 
 
+def _plan(visit: Visit, id: str) -> Plan:
+    return find_plan(visit.host, visit.call(get_experiment, id=id).id)
+
+
+def _typed(text: str) -> list[dict[str, str]]:
+    lines = [line.partition("=>") for line in text.splitlines() if line.strip()]
+    return [
+        {"input": asked.strip()} | ({"expected": expected.strip()} if expected.strip() else {})
+        for asked, _, expected in lines
+    ]
+
+
 def _form_of(visit: Visit, plan: Plan) -> dict[str, Any]:
     """The form that would run this experiment again. URLs are shown only to who gave them."""
     mine = plan.row.created_by == visit.caller.id
@@ -36,16 +50,22 @@ def _form_of(visit: Visit, plan: Plan) -> dict[str, Any]:
         for v in on_models[:1]
         for tool in v.tools or ()
     ]
-    typed = plan.cases(visit.host) if plan.row.dataset.startswith("~") else []
-    lines = [f"{as_text(case.input)} => {as_text(case.expected)}".removesuffix(" => ") for case in typed]
+    own = plan.cases(visit.host) if plan.row.dataset.startswith("~") else []
+    lines = "\n".join(
+        f"{as_text(case.input)} => {as_text(case.expected)}".removesuffix(" => ") for case in own
+    )
+    # Cases with more to them than a line can say, such as those of a replay, are run again as they are.
+    was_typed = own and _typed(lines) == [
+        case.model_dump(exclude={"id"}, exclude_defaults=True) for case in own
+    ]
     return {
         "prompts": list(dict.fromkeys(variant.prompt or "" for variant in on_models)),
         "models": ", ".join(dict.fromkeys(variant.model or "" for variant in on_models)),
         "url": next((variant.url for variant in plan.variants.values() if variant.url and mine), ""),
         "tools": json.dumps(tools, indent=2, ensure_ascii=False) if tools else "",
         "temperature": next((v.temperature for v in on_models if v.temperature is not None), ""),
-        "dataset": "" if typed else plan.row.dataset,
-        "cases": "\n".join(" ".join(line.splitlines()) for line in lines),
+        "dataset": "" if was_typed else plan.row.dataset,
+        "cases": lines if was_typed else "",
         "scorers": [label.partition("@")[0] for label in plan.row.scorers],
         "repetitions": plan.row.repetitions,
     }
@@ -60,7 +80,7 @@ def playground(visit: Visit) -> View:
     }
     return View(
         "evals/playground.html",
-        given=given | (_form_of(visit, find_plan(visit.host, source)) if source else {}),
+        given=given | (_form_of(visit, _plan(visit, source)) if source else {}),
         has_model=bool(given["models"]),
         datasets=visit.call(list_datasets).datasets,
         scorers=_scorer_names(visit),
@@ -107,13 +127,18 @@ def _variants(visit: Visit) -> list[dict[str, Any]]:
     return [*variants, {"url": url}] if url else variants
 
 
+def _cases(visit: Visit) -> dict[str, Any]:
+    dataset = visit.text("dataset")
+    if dataset.startswith("~"):
+        return {"cases": [case.as_json() for case in _plan(visit, dataset[1:]).cases(visit.host)]}
+    return {"dataset": dataset} if dataset else {"cases": _typed(visit.text("cases"))}
+
+
 @page("POST /playground", grant="verdicts:write")
 def run(visit: Visit) -> Response:
-    typed = [line.partition("=>") for line in visit.text("cases").splitlines() if line.strip()]
-    cases = [{"input": asked.strip(), "expected": expected.strip() or None} for asked, _, expected in typed]
     started = visit.call(
         start_experiment,
-        **{"dataset": dataset} if (dataset := visit.text("dataset")) else {"cases": cases},
+        **_cases(visit),
         variants=_variants(visit),
         scorers=_texts(visit, "scorers"),
         repetitions=visit.text("repetitions") or None,

@@ -13,7 +13,7 @@ from superwitness.plugin import Context, Host, Refusal, SuperWitnessError
 from superwitness.plugin.judging import verdicts
 from superwitness.plugin.quality import Calibration, cohen_kappa, compare_paired, get_calibration
 from superwitness.plugin.reading import runs
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 from superwitness.plugin.text import short_hash
 from superwitness_evals.public import (
     DraftScorer,
@@ -66,9 +66,7 @@ def _reviewed(host: Host, judge: Scorer, calibration: Calibration) -> list[Examp
         runs.c.erased.is_(None)
     )
     with host.db.read() as connection:
-        rows = [
-            row for some in batched(listed) for row in connection.execute(query.where(runs.c.ref.in_(some)))
-        ]
+        rows = connection.execute(query.where(among(runs.c.ref, listed))).all()
     found = []
     for ref, session, case, is_session in sorted(rows, key=lambda row: short_hash(row.ref)):
         said, truth = listed[ref].judge, listed[ref].reference

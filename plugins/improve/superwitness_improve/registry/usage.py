@@ -61,7 +61,7 @@ def hashes_of_prompt(text: str) -> list[str]:
 def runs_by_facet(connection: sa.Connection, name: str, values: Iterable[str]) -> dict[str, int]:
     query = sa.select(_facet.value, sa.func.count()).join(runs, runs.c.config_id == _facet.config_id)
     query = query.where(_facet.name == name, _facet.value.in_(list(values)), IS_LIVE).group_by(_facet.value)
-    return {value: count for value, count in connection.execute(query)}  # noqa: C416
+    return dict(connection.execute(query).all())
 
 
 class Usage(NamedTuple):

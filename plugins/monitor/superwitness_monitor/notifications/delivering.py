@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from superwitness.plugin import Host, Job, Refusal
 from superwitness.plugin.outbound import CallFailed
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among
 from superwitness.plugin.text import format_time, parse_duration
 from superwitness_monitor.notifications.messages import message
 from superwitness_monitor.signals.model import RANK, at_least, signal_of
@@ -47,8 +47,7 @@ def announce(host: Host, connection: sa.Connection, types: Mapping[str, str]) ->
         query = sa.select(signals, told.where(_PENDING).label("queued"), told.where(lately).label("told"))
         rows = [
             new_delivery(host, channel.name, types[signal.id], signal.id)
-            for ids in batched(types)
-            for signal in connection.execute(query.where(signals.c.id.in_(ids)))
+            for signal in connection.execute(query.where(among(signals.c.id, types)))
             if _wants(channel, signal)
             and not (signal.queued or (signal.told and types[signal.id] == "signal.recurred"))
         ]

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from superwitness.plugin import Host
-from superwitness.plugin.store import batched, insert_many
+from superwitness.plugin.store import among, insert_many
 from superwitness.plugin.upkeep import masked
 from superwitness_monitor.notifications.delivering import announce
 from superwitness_monitor.signals.model import Cause, Sighting
@@ -16,6 +16,7 @@ from superwitness_monitor.tables import deliveries, events, examples, signals
 MAX_CAUSES = 100
 """Unresolved signals of one kind for one agent. Further causes share one, so that errors cannot flood."""
 _INSERT = examples.insert()
+HAS_EXAMPLE = sa.exists().where(examples.c.signal_id == signals.c.id)
 
 
 def note_event(
@@ -32,11 +33,8 @@ def _by_signal(
     by_cause = defaultdict(list)
     for sighting in sightings:
         by_cause[sighting.cause].append(sighting)
-    known = {
-        id
-        for ids in batched(cause.id for cause in by_cause)
-        for id in connection.scalars(sa.select(signals.c.id).where(signals.c.id.in_(ids)))
-    }
+    ids = among(signals.c.id, [cause.id for cause in by_cause])
+    known = set(connection.scalars(sa.select(signals.c.id).where(ids)))
     crowds: Counter[tuple[Any, ...]] | None = None
     grouped: dict[str, tuple[Cause, list[Sighting]]] = {}
     for cause, same in by_cause.items():
@@ -58,10 +56,9 @@ def _by_signal(
 
 def _unseen(connection: sa.Connection, id: str, sightings: list[Sighting]) -> list[Sighting]:
     by_key = {(sighting.ref, sighting.occasion): sighting for sighting in sightings}
-    for refs in batched({ref for ref, _ in by_key}):
-        query = sa.select(examples.c.ref, examples.c.occasion).where(examples.c.signal_id == id)
-        for ref, occasion in connection.execute(query.where(examples.c.ref.in_(refs))):
-            by_key.pop((ref, occasion), None)
+    query = sa.select(examples.c.ref, examples.c.occasion).where(examples.c.signal_id == id)
+    for ref, occasion in connection.execute(query.where(among(examples.c.ref, {ref for ref, _ in by_key}))):
+        by_key.pop((ref, occasion), None)
     return list(by_key.values())
 
 
@@ -88,6 +85,8 @@ def _count(host: Host, connection: sa.Connection, id: str, cause: Cause, new: li
 
 def raise_signals(host: Host, connection: sa.Connection, sightings: Sequence[Sighting]) -> None:
     """A sighting that was counted before is not counted again."""
+    if not sightings:
+        return
     due = {}
     for id, (cause, same) in _by_signal(connection, sightings).items():
         if new := _unseen(connection, id, same):
@@ -108,21 +107,15 @@ def withdraw(connection: sa.Connection, which: sa.ColumnElement[bool]) -> set[st
     ).all()
     for id, count in Counter(row.signal_id for row in gone if not row.false_positive).items():
         connection.execute(signals.update().where(signals.c.id == id).values(count=signals.c.count - count))
-    has_one = sa.exists().where(examples.c.signal_id == signals.c.id)
-    return {
-        id
-        for ids in batched({row.signal_id for row in gone})
-        for id in connection.scalars(sa.select(signals.c.id).where(signals.c.id.in_(ids), ~has_one))
-    }
+    touched = among(signals.c.id, {row.signal_id for row in gone})
+    return set(connection.scalars(sa.select(signals.c.id).where(touched, ~HAS_EXAMPLE)))
 
 
 def drop_signals(connection: sa.Connection, ids: Iterable[str], *, triaged_too: bool = False) -> None:
     """Delete signals that have no examples. One that somebody has worked on stays, for its history."""
     was_triaged = sa.exists().where(events.c.signal_id == signals.c.id, events.c.actor.is_not(None))
-    for some in batched(ids):
-        drop = signals.delete().where(signals.c.id.in_(some), sa.true() if triaged_too else ~was_triaged)
-        dropped = connection.scalars(drop.returning(signals.c.id)).all()
-        connection.execute(events.delete().where(events.c.signal_id.in_(dropped)))
-        connection.execute(
-            deliveries.delete().where(deliveries.c.signal_id.in_(dropped), deliveries.c.status == "pending")
-        )
+    drop = signals.delete().where(among(signals.c.id, ids), sa.true() if triaged_too else ~was_triaged)
+    dropped = connection.scalars(drop.returning(signals.c.id)).all()
+    connection.execute(events.delete().where(among(events.c.signal_id, dropped)))
+    pending = among(deliveries.c.signal_id, dropped), deliveries.c.status == "pending"
+    connection.execute(deliveries.delete().where(*pending))

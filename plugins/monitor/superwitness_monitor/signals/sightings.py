@@ -10,7 +10,7 @@ from superwitness.plugin import Host, Refusal
 from superwitness.plugin.judging import IS_CURRENT, verdict_outbox, verdicts
 from superwitness.plugin.quality import scale_of, worth
 from superwitness.plugin.reading import run_aliases, runs
-from superwitness.plugin.store import batched
+from superwitness.plugin.store import among, batched
 from superwitness_evals.public import gates
 from superwitness_monitor.signals.model import WATCHED_ORIGINS, Cause, Kind, Sighting
 from superwitness_monitor.signals.raising import drop_signals, raise_signals, withdraw
@@ -88,15 +88,11 @@ def _take_back(connection: sa.Connection, run_ids: Sequence[int], sightings: lis
         signals, signals.c.id == examples.c.signal_id
     )
     query = query.where(signals.c.kind.in_(["failure", "finding"]))
-    counted = {
-        tuple(row)
-        for ids in batched([*run_ids, *connection.scalars(merged)])
-        for row in connection.execute(query.where(examples.c.run_id.in_(ids)))
-    }
-    if counted:
-        for some in batched(counted - {(each.cause.id, each.run_id) for each in sightings}, 200):
-            stale = sa.or_(*((examples.c.signal_id == id) & (examples.c.run_id == run) for id, run in some))
-            drop_signals(connection, withdraw(connection, stale))
+    query = query.where(among(examples.c.run_id, [*run_ids, *connection.scalars(merged)]))
+    counted = set(map(tuple, connection.execute(query)))
+    for some in batched(counted - {(each.cause.id, each.run_id) for each in sightings}, 200):
+        stale = sa.or_(*((examples.c.signal_id == id) & (examples.c.run_id == run) for id, run in some))
+        drop_signals(connection, withdraw(connection, stale))
 
 
 def runs_behind(connection: sa.Connection, kind: str, refs: Sequence[str]) -> dict[str, sa.Row[Any]]:

@@ -38,6 +38,11 @@ def _has_status(statuses: Sequence[RunStatus]) -> sa.ColumnElement[bool]:
 IS_FINISHED = _has_status(FINISHED)
 
 
+def _opaque(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """The same condition, in a form that leads no database to an index. Postgres expects half to pass it."""
+    return sa.func.coalesce(condition, sa.false(), type_=sa.Boolean)
+
+
 def _is_judged(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     """Looks up the verdicts of one run after another."""
     on_run = sa.exists().where(verdicts.c.subject_kind == "run", *conditions)
@@ -105,9 +110,9 @@ class RunFilter(Arguments):
         }
         found = [column == value for column, value in equal.items() if value]
         # Nearly every run passes these. Until Postgres has statistics it would expect one in 20,000 to, and
-        # sort the whole table for one page. Of what it cannot see into, it expects half.
+        # sort the whole table for one page.
         shown = sa.and_(runs.c.merged_into.is_(None), runs.c.origin.in_(self.origin))
-        found.append(sa.func.coalesce(shown, sa.false(), type_=sa.Boolean) if host.db.is_postgres else shown)
+        found.append(_opaque(shown) if host.db.is_postgres else shown)
         if self.status and by_status:
             found.append(_has_status(self.status))
         if self.since:
@@ -117,7 +122,8 @@ class RunFilter(Arguments):
         if self.needs_verdict:
             found += [IS_FINISHED, ~_is_judged(verdicts.c.basis != "vote", ~BY_SCORER)]
         if self.config:
-            found.append(selects(self.config))
+            # For a page, reading back from the newest run beats sorting all of a configuration's.
+            found.append(_opaque(selects(self.config)) if many else selects(self.config))
         if self.q and self.q.strip():
             found += holds_words(host.db, self.q, many=many)
         for used, name in (("model", self.model), ("tool", self.tool)):

@@ -168,8 +168,13 @@ def test_postgres_reads_lists_and_single_runs_by_index_before_it_has_statistics(
 def test_a_page_out_of_many_matches_is_the_page_that_a_plain_search_gives(store, watch, monkeypatch):
     watched = watch(**store)
     watched.grow(SMALL)
-    paths = "/v1/runs?verdict=fail", "/v1/runs?q=ledger", "/v1/runs?q=ledger led*"
+    paths = (
+        "/v1/runs?verdict=fail",
+        "/v1/runs?q=ledger",
+        "/v1/runs?q=ledger led*",
+        "/v1/runs?config=version=2",
+    )
     plain = [watched.http.get(path).json() for path in paths]
-    assert [len(answer["runs"]) for answer in plain] == [50] * 3
+    assert [len(answer["runs"]) for answer in plain] == [50] * 4
     monkeypatch.setattr("superwitness.runs.listing._MANY_RUNS", 10)
     assert [watched.http.get(path).json() for path in paths] == plain

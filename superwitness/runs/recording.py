@@ -131,7 +131,7 @@ def read_recording(
         root=first,
         status=status,
         source_status=source_status,
-        started_ns=min(times, default=0),
+        started_ns=0 if first and not first.start_ns else min(times, default=0),
         ended_ns=max(times, default=0),
         input=question,
         output=answer,

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from superwitness_evals.client import Answer, Client, GateFailed, GateFault, ServerError
 from tests.support.api import address
 from tests.support.commands import run_cli
-from tests.support.evals import run_experiment, sums
+from tests.support.evals import results_of, run_experiment, sums
 
 PROVIDER = TracerProvider()
 
@@ -109,6 +109,7 @@ def test_missing_answers_do_not_pass(lab, name):
     assert lab.post(f"/v1/experiments/{id}/answers", results=answers) == {"accepted": 1, "duplicates": 1}
     lab.post(f"/v1/experiments/{id}/close")
     assert lab.get(f"/v1/experiments/{id}", wait_s=30)["status"] == "finished"
+    assert results_of(lab, id)[0]["mean_duration_ms"] is None
     gate = lab.post(f"/v1/experiments/{id}/gate", fail_under=0.5)
     assert (gate["sentence"], gate["checks"][1]["value"]) == (
         "The gate cannot tell. 1 of 2 cells are missing.",

@@ -4,11 +4,9 @@ A span carries its step as JSON. A call in a conversation carries only the messa
 log costs space and time in proportion to its length.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, overload
-from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec import Struct, structs
@@ -144,9 +142,6 @@ class _Opening(Sequence[Message]):
 class Transcripts(Dialect):
     name = "import"
 
-    def __init__(self) -> None:
-        self._conversations: WeakKeyDictionary[Reading, defaultdict[str, list[Message]]] = WeakKeyDictionary()
-
     def read_span(self, span: Span, step: Step, reading: Reading) -> None:
         if STEP not in span.attributes:
             return
@@ -156,7 +151,7 @@ class Transcripts(Dialect):
         step.tokens = stored.tokens and Tokens(*map(as_count, structs.astuple(stored.tokens)))
         step.reported_usd = as_usd(stored.reported_usd)
         if stored.chained:
-            messages = self._conversations.setdefault(reading, defaultdict(list))[span.trace_id]
+            messages = reading.kept.setdefault((self.name, span.trace_id), [])
             messages += stored.input
             step.input = _Opening(messages, len(messages))
             messages += stored.output

@@ -1,7 +1,8 @@
 """What a reader of one family of instrumentation must do."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -16,8 +17,8 @@ class Reading:
     def __init__(self, logs: Sequence[Log]) -> None:
         self.histories = Histories()
         self.logs = logs
-        self.kept: dict[str, Step] = {}
-        """Steps that a dialect will add to when it reads a later record, under keys of its own."""
+        self.kept: dict[Hashable, Any] = {}
+        """What a dialect will need when it reads a later record, under keys of its own."""
         self.attributes: Attributes = {}
         """What dialects make of the run as a whole, such as `superwitness.prompt`. Recorded ones win."""
         self._logs: defaultdict[str, list[Log]] = defaultdict(list)

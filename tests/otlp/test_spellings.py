@@ -2,6 +2,7 @@
 
 import json
 
+from superwitness.plugin.reading import read_trace
 from tests.conftest import on_sqlite
 from tests.support.otlp import chat, new_trace, send, send_run, span, tool
 
@@ -200,3 +201,35 @@ def test_an_agent_that_ends_on_a_tool_call_has_no_answer(server):
     agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.output.messages": json.dumps(last)}
     send(server.http, span(trace, 1, 0, agent))
     assert server.get(f"/v1/runs/otlp/{trace}")["output"] is None
+
+
+@on_sqlite
+def test_numbered_messages_are_read_whole_however_a_history_changes(server):
+    def said(number, role, text):
+        return {
+            f"llm.input_messages.{number}.message.{key}": value
+            for key, value in (("role", role), ("content", text))
+        }
+
+    start = said(0, "system", "Be brief.") | said(1, "user", "Hi")
+    more = said(2, "assistant", "Hello") | said(3, "user", "Bye")
+    histories = [
+        start,
+        start | more,
+        start | more | {"llm.input_messages.3.message.tool_call_id": "call"},
+        start | said(3, "user", "Later"),
+        start | said(3, "user", "Later") | said(2, "user", "Sooner"),
+    ]
+    trace, call = new_trace(), {"openinference.span.kind": "LLM"}
+    send(server.http, *(span(trace, n, 9, call | history) for n, history in enumerate(histories, 1)))
+    prompts = [
+        [m.role[0] + m.parts[0].text for m in step.input] for step in read_trace(server.host, trace).steps
+    ]
+    assert [prompt[2:] for prompt in prompts] == [
+        [],
+        ["aHello", "uBye"],
+        ["aHello", "tBye"],
+        ["uLater"],
+        ["uSooner", "uLater"],
+    ]
+    assert all(prompt[:2] == ["sBe brief.", "uHi"] for prompt in prompts)

@@ -19,7 +19,14 @@ from superwitness.plugin.steps import (
 )
 from superwitness.plugin.telemetry import Attributes, Span
 from superwitness.plugin.text import as_text, short_hash
-from superwitness_otlp.dialects.shapes import fill_call, numbered, provider_usage, text_of, unflatten
+from superwitness_otlp.dialects.shapes import (
+    fill_call,
+    numbered,
+    provider_usage,
+    spread_messages,
+    text_of,
+    unflatten,
+)
 
 _KINDS: dict[str, StepKind] = {"LLM": "model", "EMBEDDING": "model", "TOOL": "tool", "RETRIEVER": "tool"}
 _TOKEN_KEYS = tuple(
@@ -43,22 +50,19 @@ def _inner(items: Any, key: str) -> list[dict[str, Any]]:
     ]
 
 
-def _messages(attributes: Attributes, prefix: str, role: str) -> list[Message]:
-    messages = []
-    for entry in unflatten(attributes, prefix):
-        message = {"role": role, **parsed_object(entry.get("message"))}
-        calls = message["tool_calls"] = _inner(message.get("tool_calls"), "tool_call")
-        blocks = [
-            {**block, **parsed_object(parsed_object(block.get("image")))}
-            for block in _inner(message.get("contents"), "message_content")
-            if not (calls and block.get("type") == "tool_use")
-        ]
-        if blocks and not message.get("content"):
-            message["content"] = blocks
-        if "tool_call_id" in message:
-            message["role"] = "tool"
-        messages.append(read_message(message, role))
-    return messages
+def _message(entry: Attributes, role: str) -> Message:
+    message = {"role": role, **parsed_object(entry.get("message"))}
+    calls = message["tool_calls"] = _inner(message.get("tool_calls"), "tool_call")
+    blocks = [
+        {**block, **parsed_object(parsed_object(block.get("image")))}
+        for block in _inner(message.get("contents"), "message_content")
+        if not (calls and block.get("type") == "tool_use")
+    ]
+    if blocks and not message.get("content"):
+        message["content"] = blocks
+    if "tool_call_id" in message:
+        message["role"] = "tool"
+    return read_message(message, role)
 
 
 def _response_id(output: str) -> str:
@@ -91,7 +95,7 @@ class OpenInference(Dialect):
         step.reported_usd = step.reported_usd or as_usd(attributes.get("llm.cost.total"))
         given, returned = text_of(attributes, "input.value"), text_of(attributes, "output.value")
         if step.kind == "model":
-            self._read_model(attributes, step, given, returned)
+            self._read_model(attributes, step, given, returned, reading)
             # LangChain drops the provider's id from a streamed answer.
             if not span.parent_id or (not step.response_id and step.scope.endswith("langchain")):
                 step.likeness = _likeness(step)
@@ -105,18 +109,22 @@ class OpenInference(Dialect):
             returned = returned or as_text(unflatten(attributes, "retrieval.documents.") or None)
         fill_call(step, given, returned)
 
-    def _read_model(self, attributes: Attributes, step: Step, given: str, returned: str) -> None:
+    def _read_model(
+        self, attributes: Attributes, step: Step, given: str, returned: str, reading: Reading
+    ) -> None:
         step.response_id = (
             step.response_id or text_of(attributes, "gen_ai.response.id") or _response_id(returned)
         )
         step.finish_reason = step.finish_reason or text_of(attributes, "llm.finish_reason")
         step.tokens = step.tokens or provider_usage(parsed_object(returned).get("usage"))
         step.input = (
-            step.input or _messages(attributes, "llm.input_messages.", "user") or _plain(given, "user")
+            step.input
+            or spread_messages(attributes, "llm.input_messages.", "user", _message, reading)
+            or _plain(given, "user")
         )
         step.output = (
             step.output
-            or _messages(attributes, "llm.output_messages.", "assistant")
+            or spread_messages(attributes, "llm.output_messages.", "assistant", _message, reading)
             or _plain(returned, "assistant")
         )
         if not step.input:

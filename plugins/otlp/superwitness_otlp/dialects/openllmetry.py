@@ -3,7 +3,7 @@
 from superwitness.plugin.steps import Dialect, Message, Reading, Step, parsed, read_message
 from superwitness.plugin.telemetry import Attributes, Span
 from superwitness.plugin.text import as_text
-from superwitness_otlp.dialects.shapes import fill_call, numbered, text_of, unflatten
+from superwitness_otlp.dialects.shapes import fill_call, numbered, spread_messages, text_of, unflatten
 
 _MARKS = {
     *("traceloop.span.kind", "traceloop.workflow.name", "llm.request.type", "gen_ai.prompt.0.content"),
@@ -16,16 +16,11 @@ _SESSION = tuple(
 _USER = ("traceloop.association.properties.user_id", "traceloop.association.properties.userId")
 
 
-def _messages(attributes: Attributes, prefix: str, role: str) -> list[Message]:
-    messages = []
-    for entry in unflatten(attributes, prefix):
-        blocks = parsed(entry.get("content"))
-        if isinstance(blocks, list) and all(isinstance(block, dict) and "type" in block for block in blocks):
-            entry["content"] = blocks
-        messages.append(
-            read_message({"role": role, **entry, "tool_calls": numbered(entry.get("tool_calls"))}, role)
-        )
-    return messages
+def _message(entry: Attributes, role: str) -> Message:
+    blocks = parsed(entry.get("content"))
+    if isinstance(blocks, list) and all(isinstance(block, dict) and "type" in block for block in blocks):
+        entry["content"] = blocks
+    return read_message({"role": role, **entry, "tool_calls": numbered(entry.get("tool_calls"))}, role)
 
 
 class OpenLlmetry(Dialect):
@@ -54,9 +49,8 @@ class OpenLlmetry(Dialect):
                 text_of(attributes, "traceloop.entity.output"),
             )
             return
-        step.input = step.input or _messages(attributes, "gen_ai.prompt.", "user")
-        step.input = step.input or _messages(attributes, "llm.prompts.", "user")
-        step.output = step.output or _messages(attributes, "gen_ai.completion.", "assistant")
-        step.output = step.output or _messages(attributes, "llm.completions.", "assistant")
+        for sent, received in ("gen_ai.prompt.", "gen_ai.completion."), ("llm.prompts.", "llm.completions."):
+            step.input = step.input or spread_messages(attributes, sent, "user", _message, reading)
+            step.output = step.output or spread_messages(attributes, received, "assistant", _message, reading)
         step.finish_reason = step.finish_reason or text_of(attributes, "gen_ai.completion.0.finish_reason")
         step.tools = step.tools or as_text(unflatten(attributes, "llm.request.functions.") or None)

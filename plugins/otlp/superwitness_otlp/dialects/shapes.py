@@ -1,10 +1,12 @@
 """Shapes that several dialects share."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from superwitness.plugin.steps import (
     Message,
+    Reading,
     Step,
     Tokens,
     count_tokens,
@@ -71,21 +73,52 @@ class Synonyms:
 
 def unflatten(attributes: Attributes, prefix: str) -> list[Any]:
     """The list that keys such as `<prefix>0.role` and `<prefix>0.calls.1.name` spell out."""
+    return [entry for _, entry in _entries(_under(attributes, prefix), prefix)]
+
+
+def _under(attributes: Attributes, prefix: str) -> list[tuple[str, Any]]:
+    return [pair for pair in attributes.items() if pair[0].startswith(prefix)]
+
+
+def _entries(pairs: list[tuple[str, Any]], prefix: str) -> list[tuple[int, Attributes]]:
     tree: dict[str, Any] = {}
-    for key in [key for key in attributes if key.startswith(prefix)]:
+    for key, value in pairs:
         *path, last = key[len(prefix) :].split(".", 12)
         node: Any = tree
         for name in path:
             node = node.setdefault(name, {}) if isinstance(node, dict) else None
         if isinstance(node, dict):
-            node[last] = attributes[key]
-    return [item for item in numbered(tree) if isinstance(item, dict)]
+            node[last] = value
+    return [(int(key), tree[key]) for key in _numbers_in(tree) if isinstance(tree[key], dict)]
+
+
+def spread_messages(
+    attributes: Attributes,
+    prefix: str,
+    role: str,
+    read: Callable[[Attributes, str], Message],
+    reading: Reading,
+) -> list[Message]:
+    """The messages under numbered keys. Of a history that extends an earlier one, only the end is read."""
+    if not (pairs := _under(attributes, prefix)):
+        return []
+    opening = prefix, *(as_text(value)[:200] for _, value in pairs[:4])
+    earlier, last, messages = reading.kept.get(opening, ([], -1, []))
+    entries = _entries(pairs[len(earlier) :], prefix) if pairs[: len(earlier)] == earlier else None
+    if entries is None or (entries and entries[0][0] <= last):
+        entries, last, messages = _entries(pairs, prefix), -1, []
+    whole: list[Message] = messages + [read(entry, role) for _, entry in entries]
+    reading.kept[opening] = pairs, entries[-1][0] if entries else last, whole
+    return whole
+
+
+def _numbers_in(node: dict[str, Any]) -> list[str]:
+    return sorted((key for key in node if key.isdecimal() and len(key) < 10), key=int)
 
 
 def numbered(node: Any) -> list[Any]:
     """The values of a dict's numeric keys, in numeric order."""
-    keys = [key for key in node if key.isdecimal() and len(key) < 10] if isinstance(node, dict) else []
-    return [node[key] for key in sorted(keys, key=int)]
+    return [node[key] for key in _numbers_in(node)] if isinstance(node, dict) else []
 
 
 def fill_call(step: Step, given: str, returned: str) -> None:

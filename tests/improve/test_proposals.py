@@ -155,6 +155,13 @@ def test_a_draft_that_could_not_be_run_on_many_cases_has_no_decision(lab, models
     assert "3 of 9 cases could not be run" in proposal["problem"]
 
 
+def test_a_judge_that_only_speaks_of_the_cap_is_not_waited_for(lab, models, name):
+    usual = script(good_prompt(name))
+    models.script = lambda asked: "Raise SW_DAILY_SPEND_USD." if asked.is_judging else usual(asked)
+    open_shop(lab, name, bad=9, good=0)
+    assert "could not be run or scored" in propose(lab, name)["problem"]
+
+
 @on_sqlite
 def test_it_waits_for_the_spending_cap_and_then_goes_on(serve, models):
     models.script, clock = script(good_prompt("a")), Clock()

@@ -23,8 +23,10 @@ class ModelTimedOut(ModelError):
 class SpendingCapReached(ModelError):
     """No call is made until the next UTC day."""
 
+    CODE = "spending_cap_reached"
+
     def __init__(self, message: str) -> None:
-        super().__init__(message, "spending_cap_reached", 429)
+        super().__init__(message, self.CODE, 429)
 
 
 class Tool(Struct):

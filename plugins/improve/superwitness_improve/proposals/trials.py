@@ -115,9 +115,13 @@ def _require_whole(context: Context, results: Results) -> None:
     rows = list_cells(context, id=results.experiment.id, only="problems", limit=500, chars=10).cases
     cells = [cell for row in rows for cell in row.cells]
     causes = [cell.error for cell in cells if cell.error and not cell.ref]
-    causes += [score["error"] for cell in cells for score in cell.scores.values() if "error" in score]
-    if capped := next((cause for cause in causes if "SW_DAILY_" in cause), None):
-        raise SpendingCapReached(capped)
+    errors = [score for cell in cells for score in cell.scores.values() if "error" in score]
+    # A cell that was not run keeps only its cause's words. A scorer's may quote a reply, so its code decides.
+    capped = [cause for cause in causes if "SW_DAILY_" in cause]
+    capped += [score["error"] for score in errors if score.get("error_code") == SpendingCapReached.CODE]
+    if capped:
+        raise SpendingCapReached(capped[0])
+    causes += [score["error"] for score in errors]
     if max(lost) > MOST_ERRORS * (cases := results.variants[0].cells):
         cause = next(iter(causes), "they are missing")
         raise SuperWitnessError(f"{max(lost)} of {cases} cases could not be run or scored: {cause}")

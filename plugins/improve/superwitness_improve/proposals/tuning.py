@@ -162,7 +162,7 @@ def rejudge(host: Host, proposal: Stored, text: str) -> Validation | None:
                 if not proposal.update(connection, problem=None) or host.jobs.stopping.is_set():
                     return None
     for error in errors:
-        if error.error_code == "spending_cap_reached":
+        if error.error_code == SpendingCapReached.CODE:
             raise SpendingCapReached(error.error or "")
     judged = [one for one in tested if one.before and one.after]
     if len(judged) < (1 - MOST_ERRORS) * len(tested):

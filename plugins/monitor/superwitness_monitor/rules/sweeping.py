@@ -31,7 +31,7 @@ from superwitness_monitor.signals.raising import raise_signals
 from superwitness_monitor.signals.sightings import NEWS_FOR, agent_of, happened_at, runs_behind, worst_finding
 from superwitness_monitor.signals.wording import generalised
 from superwitness_monitor.tables import MONITOR_LOCK, rules, tasks
-from superwitness_providers.public import empty_cache
+from superwitness_providers.public import SpendingCapReached, empty_cache
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,6 @@ DONE = ("passed", "low", "skipped", "error")
 RETRY_AFTER = (timedelta(seconds=30), timedelta(minutes=5))
 AT_ONCE = 4
 _PAGE = 50
-_CAPPED = "spending_cap_reached"
 _CAPPED_WAIT = timedelta(minutes=10)
 _YIELD_TO_INGEST = 9
 """While telemetry is being taken in, a rule rests this many times as long as it has computed."""
@@ -135,7 +134,7 @@ class Sweep:
         subject.sample = f"rule {subject.ref} {subject.occasion} {task.attempts} {task.due_at}"
         earlier = self._calls_out and stored_score(host, self._scorer, subject)
         scored = earlier or self._prepared(subject)
-        if scored.error_code == _CAPPED:
+        if scored.error_code == SpendingCapReached.CODE:
             self.held = scored.error
             return None
         if scored.error and task.attempts < len(RETRY_AFTER) and self._calls_out:

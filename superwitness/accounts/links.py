@@ -74,5 +74,5 @@ def owner_link_banner(host: "Host") -> str | None:
         if connection.scalar(sa.select(people.c.principal).limit(1)):
             return None
         link = issue_link(host, connection, OWNER.id, sets_password=False)
-    shown = handover.of("link", link.url)
+    shown = link.url if handover.prints_secrets else f"echo {handover.of('link', link.url)}"
     return f"\nOpen this within an hour to sign in; `superwitness login` prints another.\n\n  {shown}\n"

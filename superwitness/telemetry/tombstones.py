@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from superwitness.store.columns import table_of
-from superwitness.store.database import Database, batched
+from superwitness.store.database import Database
+from superwitness.store.lists import among_given
 from superwitness.telemetry.records import KEY_PROJECT, Log, Span
 
 Place = tuple[str, str]
@@ -25,7 +26,7 @@ class TombstoneRow(SQLModel, table=True):
 
 
 tombstones = table_of(TombstoneRow)
-_OF_STREAMS = sa.select(tombstones).where(tombstones.c.stream.in_(sa.bindparam("streams", expanding=True)))
+_OF_STREAMS = sa.select(tombstones).where(among_given(tombstones.c.stream, "streams"))
 _ANY = sa.select(tombstones.c.stream).limit(1)
 
 
@@ -52,13 +53,14 @@ class Doomed:
     @classmethod
     def buried(cls, connection: sa.Connection, streams: Collection[str]) -> Self:
         """What has been forgotten of these streams."""
-        places: dict[Place, set[bytes] | None] = {}
         # Most stores have forgotten nothing, and this is the ingest path.
-        for some in batched(streams) if connection.scalar(_ANY) else ():
-            for row in connection.execute(_OF_STREAMS, {"streams": some}):
-                chosen = row.records and msgspec.msgpack.decode(row.records, type=set[bytes])
-                places[row.stream, row.key_project] = chosen
-        return cls(places)
+        rows = connection.execute(_OF_STREAMS, {"streams": streams}) if connection.scalar(_ANY) else ()
+        return cls(
+            {
+                (stream, project): records and msgspec.msgpack.decode(records, type=set[bytes])
+                for stream, project, records in rows
+            }
+        )
 
     def bury(self, db: Database) -> None:
         with db.write("tombstones") as connection:

@@ -70,8 +70,9 @@ def chosen_runs(host: "Host", args: Forget) -> list[sa.Row[Any]]:
             known = {getattr(row, column.name) for row in found}
             known.update(connection.scalars(voters) if kind == "user" else ())
         if unknown := [name for name in names if known.isdisjoint(stored_ids(host, name))]:
-            said = [f"no run has the {kind} {unknown[0]}; nothing was erased", *under_masked_ids(host, args)]
-            raise Refusal(404, f"{kind}_not_found", ". ".join(said))
+            already = ", who may have been forgotten already" if kind == "user" else ""
+            said = f"no run has the {kind} {unknown[0]}{already}; nothing was erased"
+            raise Refusal(404, f"{kind}_not_found", ". ".join([said, *under_masked_ids(host, args)]))
         rows += found
     return _with_derived(host, rows)
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from superwitness.hooks.specs import Some, hookspec
 from superwitness.runs.tables import run_aliases, runs
-from superwitness.store.database import batched
+from superwitness.store.lists import among
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Erasure:
-    """Some runs whose text is to go. Their rows in `runs` stay. A list may be too long for one `IN`."""
+    """Some runs whose text is to go. Their rows in `runs` stay. Test a list with `among`: it may be long."""
 
     run_ids: Sequence[int]
     refs: Sequence[str]
@@ -57,10 +57,8 @@ class Eraser:
 def erasure_of(connection: sa.Connection, rows: Sequence[sa.Row[Any]], users: Sequence[str] = ()) -> Erasure:
     """Rows of `runs`, with the hidden rows that were merged into them."""
     refs = [row.ref for row in rows]
-    for some in batched(refs):
-        refs += connection.scalars(sa.select(run_aliases.c.alias).where(run_aliases.c.ref.in_(some)))
-    named = sa.select(runs.c.id)
-    run_ids = [id for some in batched(refs) for id in connection.scalars(named.where(runs.c.ref.in_(some)))]
+    refs += connection.scalars(sa.select(run_aliases.c.alias).where(among(run_aliases.c.ref, refs)))
+    run_ids = connection.scalars(sa.select(runs.c.id).where(among(runs.c.ref, refs))).all()
     return Erasure(run_ids, refs, sorted({row.session_id for row in rows} - {None}), users)
 
 

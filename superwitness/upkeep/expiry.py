@@ -14,7 +14,7 @@ from superwitness.runs.gathering import piece_keys
 from superwitness.runs.rounds import SUMMARIES_LOCK, ask_engines, fitting_batches
 from superwitness.runs.tables import RUNS_LOCK, run_aliases, run_calls, runs
 from superwitness.search.index import remove_runs
-from superwitness.store.database import batched
+from superwitness.store.lists import among
 from superwitness.store.space import give_back_space
 from superwitness.telemetry.engines import SESSION_STREAM
 from superwitness.telemetry.tombstones import Doomed
@@ -93,7 +93,7 @@ def expire_batch(host: "Host", heard: dict[int, datetime], earlier: list[int], k
         if not alone:
             return []
         with host.db.read() as connection:
-            found = connection.execute(_ROWS.where(EXPIRABLE, runs.c.id.in_(list(heard))))
+            found = connection.execute(_ROWS.where(EXPIRABLE, among(runs.c.id, heard)))
             rows = [row for row in found if row.heard_at == heard[row.id]]
         if erases:
             streams = streams_by_ref(rows)
@@ -158,18 +158,16 @@ def _expire(host: "Host", _payload: None) -> timedelta | None:
 
 def _tidy(host: "Host", run_ids: list[int]) -> None:
     """Drop what was kept beside the telemetry of runs that have expired."""
-    expired = sa.select(runs).where(runs.c.erased == "expired")
+    expired = sa.select(runs).where(among(runs.c.id, run_ids), runs.c.erased == "expired")
     with host.db.read() as connection:
-        rows = [
-            row for ids in batched(run_ids) for row in connection.execute(expired.where(runs.c.id.in_(ids)))
-        ]
+        rows = connection.execute(expired).all()
         erasure = erasure_of(connection, rows)
     if not rows:
         return
     remove_runs(host, erasure.run_ids, thorough=True)
     with host.db.write(RUNS_LOCK) as connection:
         # Calls are kept to recognise their copies in other traces, which are long past.
-        connection.execute(run_calls.delete().where(run_calls.c.run_id.in_([row.id for row in rows])))
+        connection.execute(run_calls.delete().where(among(run_calls.c.run_id, [row.id for row in rows])))
     for eraser in host.collect("register_eraser", Eraser):
         eraser.expire(host, erasure)
     give_back_space(host.db)

@@ -10,6 +10,7 @@ from superwitness.configurations.listing import TEXT_FACETS
 from superwitness.runs.erased import FORGOTTEN, FORGOTTEN_NOTICE
 from superwitness.runs.tables import RUNS_LOCK, runs
 from superwitness.store.database import batched
+from superwitness.store.lists import among
 from superwitness.upkeep.erasers import Erasure
 from superwitness.verdicts.tables import (
     scorer_errors,
@@ -53,10 +54,9 @@ def erase_prompts(host: "Host", rows: Sequence[sa.Row[Any]]) -> None:
         runs.c.erased.is_distinct_from("forgotten"),
     )
     with host.db.write(RUNS_LOCK) as connection:
-        for some in batched(hashes):
-            connection.execute(
-                configuration_texts.delete().where(configuration_texts.c.hash.in_(some), ~still_used)
-            )
+        connection.execute(
+            configuration_texts.delete().where(among(configuration_texts.c.hash, hashes), ~still_used)
+        )
 
 
 def _about(table: sa.Table, erasure: Erasure) -> Iterator[sa.ColumnElement[bool]]:
@@ -64,8 +64,7 @@ def _about(table: sa.Table, erasure: Erasure) -> Iterator[sa.ColumnElement[bool]
         (("run", "attempt", "eval_case_run"), erasure.refs),
         (("session",), erasure.sessions),
     ):
-        for some in batched(names):
-            yield sa.and_(table.c.subject_kind.in_(kinds), table.c.subject_ref.in_(some))
+        yield sa.and_(table.c.subject_kind.in_(kinds), among(table.c.subject_ref, names))
 
 
 def erase_reasons(host: "Host", erasure: Erasure) -> list[str]:
@@ -100,9 +99,8 @@ def erase_reasons(host: "Host", erasure: Erasure) -> list[str]:
 
 
 def _sinks_that_took(connection: sa.Connection, verdict_ids: set[str]) -> list[str]:
-    sinks: set[str] = set()
-    for some in batched(verdict_ids):
-        first = sa.select(sa.func.min(verdict_outbox.c.seq)).where(verdict_outbox.c.verdict_id.in_(some))
-        took = sink_cursors.c.delivered >= first.scalar_subquery()
-        sinks.update(connection.scalars(sa.select(sink_cursors.c.sink).where(took)))
-    return sorted(sinks)
+    first = sa.select(sa.func.min(verdict_outbox.c.seq)).where(
+        among(verdict_outbox.c.verdict_id, verdict_ids)
+    )
+    took = sink_cursors.c.delivered >= first.scalar_subquery()
+    return sorted(connection.scalars(sa.select(sink_cursors.c.sink).where(took)))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from superwitness.runs.enrichment import has_live_source
 from superwitness.runs.refs import RunRef
 from superwitness.runs.tables import runs
-from superwitness.store.database import batched
+from superwitness.store.lists import among
 from superwitness.upkeep.archive import UNPACKED
 from superwitness.upkeep.branches import databases_of, revisions_in
 from superwitness.upkeep.records import outside_engines
@@ -41,13 +41,14 @@ def kept_by_absent_plugins(host: "Host") -> Iterator[str]:
 
 
 def what_stays(host: "Host", rows: Sequence[sa.Row[Any]], users: Sequence[str]) -> Iterator[str]:
-    ids, others = {row.id for row in rows}, 0
-    remembered = sa.select(runs.c.id).where(
-        runs.c.merged_into.is_(None), runs.c.erased.is_distinct_from("forgotten")
+    remembered = sa.select(sa.func.count()).where(
+        among(runs.c.session_id, {row.session_id for row in rows} - {None}),
+        ~among(runs.c.id, [row.id for row in rows]),
+        runs.c.merged_into.is_(None),
+        runs.c.erased.is_distinct_from("forgotten"),
     )
     with host.db.read() as connection:
-        for sessions in batched({row.session_id for row in rows} - {None}):
-            others += len(set(connection.scalars(remembered.where(runs.c.session_id.in_(sessions)))) - ids)
+        others = connection.scalar(remembered)
         votes = users and connection.scalar(sa.select(sa.func.count()).where(verdicts.c.end_user.in_(users)))
     if others:
         yield f"Other runs in the same sessions ({others}) may repeat this text as history; see --session."

@@ -83,8 +83,8 @@ def _check_empty(target: Side, seeds: Mapping[str, int]) -> None:
     ours = seeds.keys() & target.tables().keys()
     if filled := sorted(table for table in ours if target.count(table) > most[table]):
         raise SuperWitnessError(
-            f"this store is not empty (it has {', '.join(filled[:3])}), and restore never overwrites; "
-            "point SW_HOME or SW_DATABASE_URL at a new one. Nothing was changed"
+            f"this store has {'runs' if 'runs' in filled else filled[0]} of its own, and restore never "
+            "overwrites; point SW_HOME or SW_DATABASE_URL at a new one. Nothing was changed"
         )
 
 

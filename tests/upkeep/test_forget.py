@@ -10,6 +10,7 @@ from superwitness.plugin.upkeep import Eraser
 from superwitness.testing.servers import eventually
 from superwitness.upkeep import scrubbing
 from tests.conftest import on_postgres, on_sqlite
+from tests.faults.books import Judge, Sender, Traffic, audit
 from tests.support.api import address, judge, listed, refusal
 from tests.support.commands import run_cli
 from tests.support.evals import run_experiment
@@ -280,6 +281,15 @@ def test_a_user_whose_id_was_masked_past_finding_is_not_taken_for_erased(serve):
     server.post("/v1/votes", subject_ref=ref, vote="down", end_user=user)
     [remaining] = forget(server, users=[user])["out_of_reach"]
     assert "Forget them by their refs" in remaining
+
+
+def test_forgetting_beside_traffic_loses_none_of_it(server):
+    ref, sender, judging = send_run(server.http, asked=NAME), Sender(), Judge(send_run(server.http))
+    with Traffic(server, sender, judging):
+        eventually(lambda: sender.acknowledged and judging.acknowledged)
+        assert forget(server, runs=[ref])["out_of_reach"] == []
+    audit(server, [sender], [judging])
+    assert files_with(server.host, NAME.encode()) == set()
 
 
 @on_postgres

@@ -28,7 +28,8 @@ def _listen(address: Address) -> socket.socket:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
-        raise SuperWitnessError(f"cannot listen on {address}: {error.strerror}; set SW_LISTEN") from error
+        cause = str(error.strerror).partition(" (while attempting")[0]  # The rest is a Python tuple.
+        raise SuperWitnessError(f"cannot listen on {address}: {cause}; set SW_LISTEN") from error
 
 
 def _open_store(host: Host) -> bool:

@@ -7,15 +7,18 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from superwitness.testing.servers import eventually
+from superwitness.testing.servers import eventually, free_port
 from tests.conftest import on_postgres
 from tests.faults.books import Judge, Sender, Traffic, audit, encoded, export, is_retryable, warmed
 from tests.support.api import judge, refusal
+from tests.support.grpc_exporter import export_by_grpc
 from tests.support.otlp import new_trace, send_run, span
 
 STALL_S = 30
@@ -81,18 +84,25 @@ def memory_mb(server):
     return sum(process.memory_info().rss for process in (family, *family.children(recursive=True))) / MB
 
 
-def test_a_stall_of_30_seconds_is_answered_503_in_bounded_memory(spawn, database, request):
-    server = warmed(spawn(SW_WORKERS="2"))
+def test_a_stall_of_30_seconds_is_refused_for_a_retry_in_bounded_memory(spawn, database, request):
+    grpc_port = free_port()
+    server = warmed(spawn(SW_WORKERS="2", SW_GRPC_LISTEN=f"127.0.0.1:{grpc_port}"))
     sender, judged = Sender(), Judge(send_run(server.http))
     with Traffic(server, sender, Sender(), judged):
         progress(sender, judged)
     server.settle()
     heavy, before, peaks = encoded([span(new_trace(), 1, 0, {"blob": "x" * 4 * MB})]), memory_mb(server), []
 
-    def flood(client):
+    blob = {"trace_id": b"t" * 16, "span_id": b"s" * 8, "name": "x" * 4 * MB}
+    packed = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [blob]}]}])
+
+    def over_http(client):
+        return "503" if is_retryable(response := export(client, heavy)) else response.text
+
+    def flood(send):
         answers = []
         while not answers or time.monotonic() < end:
-            answers.append(is_retryable(export(client, heavy)))
+            answers.append(send())
             time.sleep(4)
         return answers
 
@@ -101,22 +111,24 @@ def test_a_stall_of_30_seconds_is_answered_503_in_bounded_memory(spawn, database
         if database == "postgres"
         else locked_sqlite(server.host.settings.home)
     )
-    clients = [server.client(server.key) for _ in range(60)]
-    with ThreadPoolExecutor(63) as threads, stall:
+    exporters = [partial(over_http, server.client(server.key)) for _ in range(40)]
+    exporters += 40 * [partial(export_by_grpc, grpc_port, server.key, packed.SerializeToString(), 10)]
+    with ThreadPoolExecutor(len(exporters) + 3) as threads, stall:
         # The stall outlasts the last request, so that no answer comes from a database that is back.
-        end = time.monotonic() + STALL_S - 8
-        floods = [threads.submit(flood, client) for client in clients]
+        end = time.monotonic() + STALL_S - 10
+        floods = [threads.submit(flood, send) for send in exporters]
         steps = [threads.submit(client.step, server.http) for client in (sender, judged)]
         health = threads.submit(server.get, "/health")
-        while not all(future.done() for future in (*floods, *steps, health)) or time.monotonic() < end + 8:
+        while not all(future.done() for future in (*floods, *steps, health)) or time.monotonic() < end + 10:
             peaks.append(memory_mb(server))
             time.sleep(0.5)
     assert [step.result() for step in steps] == [False, False]
     assert (health.result()["sources"]["verdicts"] == "ok") == (database == "sqlite")
     answers = [answer for future in floods for answer in future.result()]
-    assert all(answers)
+    # OTLP has gRPC exporters retry on either.
+    assert set(answers) - {"DEADLINE_EXCEEDED"} == {"503", "UNAVAILABLE"}
     print(f"{len(answers) * 4} MB were offered, and memory grew by {max(peaks) - before:.0f} MB")
-    assert max(peaks) - before < 600
+    assert max(peaks) - before < 550
     audit(server, [sender], [judged])
 
 

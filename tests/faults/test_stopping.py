@@ -1,4 +1,4 @@
-"""SIGTERM, and a worker that dies alone."""
+"""SIGTERM, a worker that dies alone, and a start that cannot listen."""
 
 import socket
 
@@ -7,6 +7,7 @@ import psutil
 from superwitness.testing.servers import eventually
 from tests.conftest import on_sqlite
 from tests.faults.books import Judge, Sender, Traffic, audit, encoded, warmed
+from tests.support.commands import run_cli
 from tests.support.otlp import new_trace, send, send_run, span
 
 
@@ -75,3 +76,14 @@ def test_a_killed_worker_is_replaced_and_none_outlives_the_server(spawn):
     family = descendants(server)
     server.kill()
     eventually(lambda: have_left(family))
+
+
+@on_sqlite
+def test_a_port_that_is_taken_is_named(store):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        failed = run_cli(store | {"SW_LISTEN": address}, "serve")
+    assert (failed.returncode, failed.stderr) == (
+        1,
+        f"superwitness: cannot listen on {address}: Address already in use; set SW_LISTEN\n",
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import grpc
 
-from superwitness.plugin import Host, Service, SuperWitnessError
+from superwitness.plugin import Host, Refusal, Service, SuperWitnessError
 from superwitness.plugin.access import authenticate_token, token_in
 from superwitness_otlp.http import RPC_CODES
 from superwitness_otlp.intake import DEADLINE_S, Batch, Intake, as_refusal
@@ -20,11 +20,20 @@ _SERVICES = {
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 
 
+def _status(refusal: Refusal) -> tuple[grpc.StatusCode, str]:
+    return _STATUSES.get(RPC_CODES.get(refusal.status, -1), grpc.StatusCode.INVALID_ARGUMENT), refusal.message
+
+
 class GrpcListener(Service):
     def __init__(self, host: Host, settings: OtlpSettings) -> None:
         self._host = host
         self._address = str(settings.grpc_listen)
-        options = [("grpc.max_receive_message_length", settings.otlp_max_bytes), ("grpc.so_reuseport", 0)]
+        options = [
+            ("grpc.max_receive_message_length", settings.otlp_max_bytes),
+            ("grpc.so_reuseport", 0),
+            # Probing widens each window until the bodies of all the calls that wait are held in memory.
+            ("grpc.http2.bdp_probe", 0),
+        ]
         handlers = [
             grpc.method_handlers_generic_handler(
                 f"opentelemetry.proto.collector.{service}",
@@ -50,9 +59,6 @@ class GrpcListener(Service):
             sender.require("telemetry:write")
             receipt = self._host.shared(Intake).submit(Batch(signal, body), sender).result(DEADLINE_S)
         except Exception as error:
-            refusal = as_refusal(error)
-            context.abort(
-                _STATUSES.get(RPC_CODES.get(refusal.status, -1), grpc.StatusCode.INVALID_ARGUMENT),
-                refusal.message,
-            )
+            # A name for the refusal here would make a cycle, which keeps the body until a collection.
+            context.abort(*_status(as_refusal(error)))
         return bytes(receipt.response(signal).SerializeToString())

@@ -11,6 +11,7 @@ from superwitness.operations import Context, operation
 from superwitness.paging import Cursor, Limit, paged
 from superwitness.runs.filters import RunFilter
 from superwitness.runs.tables import run_usage, runs
+from superwitness.runs.terminal import show_breakdown
 from superwitness.runs.totals import duration_us
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def _by_call(kind: str) -> sa.Select[*tuple[Any, ...]]:
     return columns.join_from(runs, run_usage, line.run_id == runs.c.id).where(line.kind == kind)
 
 
-@operation("GET /v1/stats/breakdown", grant="read", command="breakdown BY")
+@operation("GET /v1/stats/breakdown", grant="read", command="breakdown BY", show=show_breakdown)
 def get_breakdown(context: Context, args: GetBreakdown) -> Breakdown:
     """Total runs by agent, or calls by model or tool, the busiest first. It takes the run list's filters."""
     host = context.host

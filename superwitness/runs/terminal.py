@@ -1,4 +1,4 @@
-"""Runs and findings as a person reads them in a terminal."""
+"""Runs, findings and totals as a person reads them in a terminal."""
 
 from typing import Any
 
@@ -75,3 +75,20 @@ def show_findings(answer: dict[str, Any]) -> Any:
     rows = [(f["ref"], f["severity"], f["kind"], f["message"]) for f in answer["findings"]]
     headers = "Run", "Severity", "Kind", "Finding"
     return Group(table(headers, rows, whole=headers[:3]), *more(answer))
+
+
+def show_breakdown(answer: dict[str, Any]) -> Any:
+    from rich.console import Group
+
+    rows = [
+        (
+            *(group[name] for name in ("name", "count", "failed")),
+            group["mean_ms"] and round(group["mean_ms"]),
+            *(group[name] for name in ("input_tokens", "output_tokens")),
+            dollars(group["usd"]),
+            group["unpriced_calls"],
+        )
+        for group in answer["groups"]
+    ]
+    headers = "Name", "Count", "Failed", "Mean ms", "Tokens in", "Tokens out", "Cost", "Unpriced calls"
+    return Group(table(headers, rows), *more(answer)) if rows else "No runs match."

@@ -44,6 +44,7 @@ def test_runs_are_read_and_judged_locally_and_through_a_server(server, store, tm
     assert said(remote, "show", "a/b") == shown == said(store, "show", ref)
     assert "rubric:good@1" in said(remote, "verdicts", "run", ref)
     assert [run_cli(remote, "show", name).returncode for name in ("..", "otlp:", "no")] == [1, 2, 1]
+    assert said(remote, "breakdown", "model").splitlines()[1].split()[1:3] == ["1", "0"]
     assert ref in said(store, "runs")
     assert not (tmp_path / "unused").exists()
 

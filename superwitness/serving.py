@@ -9,6 +9,7 @@ import threading
 
 from superwitness.access.first_start import first_start_banner
 from superwitness.accounts.links import owner_link_banner
+from superwitness.allocator import tune_allocator
 from superwitness.cli.commands import command
 from superwitness.client import Client
 from superwitness.errors import SuperWitnessError
@@ -65,6 +66,7 @@ def run_server(host: Host) -> None:
     from superwitness.access.connections import BoundedHeads
     from superwitness.rest.app import create_app
 
+    tune_allocator()
     host.uses_processes = host.settings.workers > 0
     # A plugin that guards access or secrets and cannot run stops the start here.
     _ = host.authenticators, host.redactors, host.trace_engine, host.log_engine, host.metric_engine

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from superwitness.allocator import tune_allocator
 from superwitness.logs import log_json_to
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ _host: "Host"
 
 
 def begin(environ: Mapping[str, str]) -> None:
+    tune_allocator()
     # A collection would write to every inherited object, and so make a private copy of it.
     gc.freeze()
     # Batches make many short-lived containers and no cycles, so frequent collection only costs time.

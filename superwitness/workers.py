@@ -1,7 +1,6 @@
 """Worker processes, which keep decoding and summarising away from the threads that answer reads."""
 
 import multiprocessing
-import os
 import re
 import sys
 import threading
@@ -20,12 +19,6 @@ T = TypeVar("T")
 
 IDLE_S = 300
 _PLUGIN_MODULE = re.compile(r"superwitness_\w+|superwitness\.\w+\.hooks")
-# Left alone, glibc hands each batch's buffers back to the kernel and faults them in again for the next.
-_ALLOCATOR = {
-    "MALLOC_MMAP_THRESHOLD_": str(16 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(48 * 2**20),
-    "MALLOC_ARENA_MAX": "1",
-}
 
 
 class Workers:
@@ -98,8 +91,6 @@ else:
     def _context(module: str) -> BaseContext:
         """Forked from a process that has done the imports, workers start at once and share that memory."""
         plugins = list(filter(_PLUGIN_MODULE.fullmatch, list(sys.modules)))
-        for name, value in _ALLOCATOR.items():
-            os.environ.setdefault(name, value)
         context = _Context()
         context.set_forkserver_preload(["superwitness.host", "genai_prices.data", *plugins, module])
         return context

@@ -12,8 +12,8 @@ from superwitness_embedded.engine import new_pack, replace_blobs, stored_blobs
 from superwitness_embedded.tables import chunks, database_of
 
 QUIET = timedelta(seconds=30)
-_STREAMS_AT_ONCE = 1000
-_BYTES_AT_ONCE = 32 * 2**20
+_STREAMS_AT_ONCE = 250
+_BYTES_AT_ONCE = 16 * 2**20
 
 
 def _has_old_chunks(host: Host) -> bool:

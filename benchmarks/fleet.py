@@ -21,8 +21,8 @@ from benchmarks.products import SuperWitness
 from benchmarks.workloads import SHORT, Workload, generate
 from superwitness.host import Host
 from superwitness.plugin.telemetry import Query
-from superwitness.runs.rounds import STREAMS_AT_ONCE, SUMMARIES_LOCK
 from superwitness.runs.tables import RUNS_LOCK
+from superwitness.summaries.rounds import STREAMS_AT_ONCE, SUMMARIES_LOCK
 from superwitness.testing.servers import eventually
 from superwitness.text import number_hash
 

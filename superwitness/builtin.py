@@ -20,7 +20,7 @@ from superwitness.runs import (
     step_lists,
     totals,
 )
-from superwitness.runs.observers import RunObserver
+from superwitness.summaries.observers import RunObserver
 from superwitness.verdicts import history, recording, rubrics, sink_control, sinks
 
 CORE_OPERATIONS = operations_in(

@@ -15,13 +15,13 @@ from superwitness.jobs import Job, Jobs
 from superwitness.meters import Meter
 from superwitness.operations import Operation
 from superwitness.runs.findings import Detector
-from superwitness.runs.observers import RunObserver
 from superwitness.runs.sources import AttemptSource, RunSource
-from superwitness.runs.summariser import Summariser
 from superwitness.settings import CoreSettings
 from superwitness.steps.dialects import Dialect
 from superwitness.store.database import Database
 from superwitness.store.migrate import Migrations, bundled_migrations, migrate
+from superwitness.summaries.observers import RunObserver
+from superwitness.summaries.summariser import Summariser
 from superwitness.telemetry.engines import LogEngine, MetricEngine, TraceEngine
 from superwitness.telemetry.masking import Redactor, built_in_redactors
 from superwitness.times import utc_now

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from superwitness.prices.rates import names_of
-from superwitness.runs.observers import RunObserver, Summary
 from superwitness.store.columns import Json, table_of
+from superwitness.summaries.observers import RunObserver, Summary
 from superwitness.text import clip
 
 if TYPE_CHECKING:

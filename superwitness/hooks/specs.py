@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from superwitness.meters import Meter
     from superwitness.operations import Operation
     from superwitness.runs.findings import Detector
-    from superwitness.runs.observers import RunObserver
     from superwitness.runs.sources import AttemptSource, RunSource
     from superwitness.steps.dialects import Dialect
     from superwitness.store.migrate import Migrations
+    from superwitness.summaries.observers import RunObserver
     from superwitness.telemetry.engines import LogEngine, MetricEngine, TraceEngine
     from superwitness.telemetry.masking import Redactor
     from superwitness.verdicts.sinks import VerdictSink

@@ -15,7 +15,7 @@ from superwitness.imports.files import UNREADABLE, ImportFile
 from superwitness.imports.importers import Imported, ImportedVerdict, Importer
 from superwitness.imports.leftovers import LABELS
 from superwitness.imports.storing import ImportReceipt, import_batch, pack, store_imported
-from superwitness.runs.summaries import ORIGIN
+from superwitness.summaries.making import ORIGIN
 from superwitness.telemetry.records import Log, Span
 from superwitness.text import short_hash, write_json
 

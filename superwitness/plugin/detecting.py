@@ -1,8 +1,8 @@
 """The public API for plugins that look at each run as it is summarised: detectors and observers."""
 
-from superwitness.runs.causes import error_line as error_line
 from superwitness.runs.findings import Detector as Detector
 from superwitness.runs.findings import Finding as Finding
 from superwitness.runs.findings import Severity as Severity
-from superwitness.runs.observers import RunObserver as RunObserver
-from superwitness.runs.observers import Summary as Summary
+from superwitness.summaries.causes import error_line as error_line
+from superwitness.summaries.observers import RunObserver as RunObserver
+from superwitness.summaries.observers import Summary as Summary

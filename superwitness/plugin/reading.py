@@ -12,7 +12,6 @@ from superwitness.runs.refs import current_ref as current_ref
 from superwitness.runs.refs import find_run as find_run
 from superwitness.runs.refs import names_of_run as names_of_run
 from superwitness.runs.refs import run_page as run_page
-from superwitness.runs.summaries import ORIGIN as ORIGIN
 from superwitness.runs.tables import FINISHED as FINISHED
 from superwitness.runs.tables import Origin as Origin
 from superwitness.runs.tables import run_aliases as run_aliases
@@ -21,3 +20,4 @@ from superwitness.runs.tables import run_usage as run_usage
 from superwitness.runs.tables import runs as runs
 from superwitness.runs.totals import get_latency as get_latency
 from superwitness.runs.totals import get_stats as get_stats
+from superwitness.summaries.making import ORIGIN as ORIGIN

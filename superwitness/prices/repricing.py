@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from superwitness.jobs import Job
 from superwitness.prices.book import Prices
 from superwitness.prices.rates import names_of
-from superwitness.runs.rounds import SUMMARIES_LOCK
 from superwitness.runs.tables import RUNS_LOCK, run_usage, runs
 from superwitness.steps.model import Tokens
 from superwitness.steps.usage import Line, add_up
 from superwitness.store.database import batched
+from superwitness.summaries.rounds import SUMMARIES_LOCK
 
 if TYPE_CHECKING:
     from superwitness.host import Host

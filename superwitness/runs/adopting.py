@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from superwitness.jobs import Job
 from superwitness.runs.gathering import telemetry_id_of
 from superwitness.runs.refs import RunRef
-from superwitness.runs.rounds import SUMMARIES_LOCK
 from superwitness.runs.tables import RUNS_LOCK, runs
+from superwitness.summaries.rounds import SUMMARIES_LOCK
 
 if TYPE_CHECKING:
     from superwitness.host import Host

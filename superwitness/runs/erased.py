@@ -11,7 +11,7 @@ from superwitness.runs.tables import run_aliases, runs
 
 if TYPE_CHECKING:
     from superwitness.host import Host
-    from superwitness.runs.placing import Entry
+    from superwitness.summaries.placing import Entry
 
 FORGOTTEN = "[forgotten]"
 """What stands in for erased text where a reader should see that there was some."""

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from superwitness.runs.observers import Summary
+from superwitness.summaries.observers import Summary
 
 Severity = Literal["note", "warning", "serious"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

@@ -134,7 +134,7 @@ class FindingRow(SQLModel, table=True):
 
 
 class CallRow(SQLModel, table=True):
-    """A model call that has a response id. See `runs.strays`."""
+    """A model call that has a response id. See `summaries.strays`."""
 
     __tablename__ = "run_calls"
     key: int = Field(sa_type=sa.BigInteger, primary_key=True)

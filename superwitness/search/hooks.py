@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from superwitness.hooks.specs import hookimpl
-from superwitness.runs.observers import RunObserver
 from superwitness.search.indexing import Indexer
 from superwitness.store.migrate import Migrations, bundled_migrations
+from superwitness.summaries.observers import RunObserver
 
 if TYPE_CHECKING:
     from superwitness.host import Host

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sqlalchemy as sa
 
-from superwitness.runs.observers import RunObserver, Summary
 from superwitness.runs.tables import runs
 from superwitness.search.index import add_terms, marks
 from superwitness.search.texts import Text, run_texts, step_texts
 from superwitness.search.words import terms_of, unescaped
 from superwitness.steps.media import without_media
+from superwitness.summaries.observers import RunObserver, Summary
 
 if TYPE_CHECKING:
     from superwitness.host import Host

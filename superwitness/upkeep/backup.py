@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from superwitness import __version__
 from superwitness.errors import SuperWitnessError
-from superwitness.runs.rounds import SUMMARIES_LOCK
 from superwitness.store.database import Database
 from superwitness.store.migrate import migrate
+from superwitness.summaries.rounds import SUMMARIES_LOCK
 from superwitness.times import format_time
 from superwitness.upkeep.archive import FORMAT, Label, write_archive
 from superwitness.upkeep.branches import branches_at, known_branches, owners_database, revisions_in

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from superwitness.jobs import Job
 from superwitness.runs.erased import with_expiry_notice
 from superwitness.runs.gathering import piece_keys
-from superwitness.runs.rounds import SUMMARIES_LOCK, ask_engines, fitting_batches
 from superwitness.runs.tables import RUNS_LOCK, run_aliases, run_calls, runs
 from superwitness.search.index import remove_runs
 from superwitness.store.lists import among
 from superwitness.store.space import give_back_space
+from superwitness.summaries.rounds import SUMMARIES_LOCK, ask_engines, fitting_batches
 from superwitness.telemetry.engines import SESSION_STREAM
 from superwitness.telemetry.tombstones import Doomed
 from superwitness.upkeep.erasers import Eraser, erasure_of

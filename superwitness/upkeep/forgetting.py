@@ -13,11 +13,11 @@ from superwitness.operations import Context, operation
 from superwitness.runs.erased import FORGET_AGAIN
 from superwitness.runs.gathering import piece_keys
 from superwitness.runs.refs import find_run
-from superwitness.runs.rounds import fitting_batches
 from superwitness.runs.tables import RUNS_LOCK, runs
 from superwitness.search.index import remove_runs
 from superwitness.store.database import batched
 from superwitness.store.space import scrub
+from superwitness.summaries.rounds import fitting_batches
 from superwitness.upkeep.branches import databases_of
 from superwitness.upkeep.choosing import Forget, chosen_runs, stored_ids, under_masked_ids
 from superwitness.upkeep.erasers import Eraser, erasure_of

@@ -10,7 +10,7 @@ from superwitness.errors import source_refusal
 from superwitness.hooks.dispatch import Outcome
 from superwitness.runs.gathering import gather
 from superwitness.runs.pieces import Piece, PieceKey
-from superwitness.runs.summaries import READ_TIMEOUT_S
+from superwitness.summaries.making import READ_TIMEOUT_S
 from superwitness.telemetry.engines import SESSION_STREAM, Engine, Query
 from superwitness.telemetry.records import Log, Span
 from superwitness.telemetry.tombstones import Doomed, Place, fingerprint

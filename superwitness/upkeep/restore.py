@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from superwitness.errors import SuperWitnessError
-from superwitness.runs.rounds import SUMMARIES_LOCK
 from superwitness.store.database import Database
 from superwitness.store.migrate import Migrations, migrate
+from superwitness.summaries.rounds import SUMMARIES_LOCK
 from superwitness.upkeep.archive import UNPACKED, unpack_archive
 from superwitness.upkeep.branches import branches_at, revisions_in
 from superwitness.upkeep.copying import Side, copy_tables

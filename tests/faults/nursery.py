@@ -29,8 +29,8 @@ import superwitness_embedded
 from superwitness import jobs, workers
 from superwitness.host import Host
 from superwitness.logs import log_json_to
-from superwitness.runs import summariser
 from superwitness.serving import run_server
+from superwitness.summaries import summariser
 from superwitness.testing.servers import Server, eventually, process_environ
 from superwitness_embedded import packing
 from tests.support.api import judge

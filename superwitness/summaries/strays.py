@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from superwitness.runs.gathering import piece_keys
-from superwitness.runs.observers import Summary
 from superwitness.runs.tables import run_aliases, run_calls, runs
 from superwitness.store.bulk import insert_many
 from superwitness.store.lists import among_given
+from superwitness.summaries.observers import Summary
 from superwitness.text import number_hash
 
 if TYPE_CHECKING:

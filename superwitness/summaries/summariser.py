@@ -6,7 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from superwitness.errors import SuperWitnessError
-from superwitness.runs.rounds import is_behind, summarise_changes
+from superwitness.summaries.rounds import is_behind, summarise_changes
 
 if TYPE_CHECKING:
     from superwitness.host import Host

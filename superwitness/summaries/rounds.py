@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from superwitness.errors import SuperWitnessError, source_refusal
-from superwitness.runs.placing import Overtaken
-from superwitness.runs.summaries import READ_TIMEOUT_S, summarise
 from superwitness.runs.tables import runs
 from superwitness.store.database import batched
 from superwitness.store.lists import among
+from superwitness.summaries.making import READ_TIMEOUT_S, summarise
+from superwitness.summaries.placing import Overtaken
 from superwitness.telemetry.engines import Engine
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 
 from superwitness.errors import StoreUnavailable
-from superwitness.runs.causes import cause_of
 from superwitness.runs.findings import SEVERITIES, Detector, Finding
-from superwitness.runs.observers import Summary
 from superwitness.runs.recording import Notice
 from superwitness.steps.model import as_count
+from superwitness.summaries.causes import cause_of
+from superwitness.summaries.observers import Summary
 from superwitness.text import clip
 
 log = logging.getLogger(__name__)

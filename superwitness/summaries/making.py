@@ -10,16 +10,16 @@ from msgspec import structs
 
 from superwitness.configurations.facets import configuration_id
 from superwitness.prices.book import Prices
-from superwitness.runs.detecting import detect
 from superwitness.runs.erased import may_replace
 from superwitness.runs.gathering import gather
-from superwitness.runs.observers import Summary
 from superwitness.runs.pieces import Piece, first_text
-from superwitness.runs.placing import Entry, Placing
 from superwitness.runs.recording import Notice, Recording, read_recording
 from superwitness.runs.refs import RunRef
-from superwitness.runs.storing import store_summaries
 from superwitness.runs.tables import ORIGINS
+from superwitness.summaries.detecting import detect
+from superwitness.summaries.observers import Summary
+from superwitness.summaries.placing import Entry, Placing
+from superwitness.summaries.storing import store_summaries
 from superwitness.telemetry.engines import Query
 from superwitness.text import clip, fit_id
 from superwitness.times import from_ns

@@ -9,15 +9,15 @@ import sqlalchemy as sa
 from msgspec import structs
 
 from superwitness.runs.erased import note_late_records
-from superwitness.runs.observers import Summary
-from superwitness.runs.placing import Placing
 from superwitness.runs.recording import DERIVED_CASE
 from superwitness.runs.refs import ATTEMPT_ID
-from superwitness.runs.strays import adopt_strays, hide_run
 from superwitness.runs.tables import RUNS_LOCK, run_aliases, run_findings, run_usage, runs
 from superwitness.store.bulk import insert_many
 from superwitness.store.database import Database
 from superwitness.store.lists import among, among_given
+from superwitness.summaries.observers import Summary
+from superwitness.summaries.placing import Placing
+from superwitness.summaries.strays import adopt_strays, hide_run
 
 if TYPE_CHECKING:
     from superwitness.host import Host

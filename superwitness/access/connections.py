@@ -27,7 +27,7 @@ class BoundedHeads(HttpToolsProtocol):
         super().connection_made(transport)
         self._await_head()
 
-    def data_received(self, data: bytes | memoryview) -> None:
+    def data_received(self, data: bytes) -> None:
         if not self._is_in_body:
             self._await_head()
             self._head_bytes += len(data)

@@ -3,6 +3,7 @@ import json
 import random
 
 import sqlalchemy as sa
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from superwitness.testing.servers import eventually
 from superwitness_embedded.packing import PACK
@@ -77,12 +78,22 @@ def test_an_image_in_many_spans_is_stored_about_once(serve):
     clock = Clock()
     server, trace = serve(clock=clock), new_trace()
     image = base64.b64encode(random.Random(1).randbytes(2_250_000)).decode()
-    for first in range(1, 25, 6):
-        send(
-            server.http, *(span(trace, n, n - 1, {"picture": image, "n": n}) for n in range(first, first + 6))
-        )
+    for first in range(1, 131, 10):
+        spans = [
+            {
+                "trace_id": bytes.fromhex(trace),
+                "span_id": n.to_bytes(8),
+                "parent_span_id": (n - 1).to_bytes(8),
+            }
+            | {"attributes": [{"key": "picture", "value": {"string_value": image}}]}
+            for n in range(first, first + 10)
+        ]
+        body = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": spans}]}])
+        headers = {"content-type": "application/x-protobuf"}
+        server.http.post("/v1/traces", content=body.SerializeToString(), headers=headers).raise_for_status()
     pack(server, clock)
     assert stored_bytes(server, packs) < len(image)
+    assert [run["usage"]["spans"] for run in listed(server)] == [130]
     assert len(server.http.get("/v1/runs").content) < 5000
 
 

@@ -5,6 +5,8 @@ The Victoria columns need victoria-traces and victoria-logs on PATH.
 
 import argparse
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,6 +21,8 @@ from tests.support.postgres import Postgres
 from tests.support.victoria import Victoria
 
 STORES = ("SQLite", "Postgres", "SQLite+Victoria", "Postgres+Victoria")
+# Victoria compresses the last of what it was sent a second after it has answered.
+FLUSH_S = 1.5
 Parts = dict[str, list[int]]
 """The ids of each program's first processes."""
 
@@ -59,27 +63,34 @@ def cpu_s(parts: Parts) -> dict[str, float]:
     return {name: sum(of(psutil.Process(pid)) for pid in pids) for name, pids in parts.items()}
 
 
-def measure(store: str, workload: Workload) -> dict[str, float]:
+def measure(store: str, workloads: list[Workload]) -> list[dict[str, float]]:
+    results = []
     with stores(store) as beside, SuperWitness(beside.settings) as server:
         parts = {"SuperWitness": [server.process.pid]} | beside.parts
         warm_up(server)
-        before = cpu_s(parts)
-        return {"Spans stored a second": ingest(server, workload)} | {
-            f"CPU in {name}, µs a span": (spent - before[name]) / workload.spans * 1e6
-            for name, spent in cpu_s(parts).items()
-        }
+        for workload in workloads:
+            before = cpu_s(parts)
+            rate = ingest(server, workload)
+            time.sleep(FLUSH_S if beside.victoria else 0)
+            costs = {
+                f"CPU in {name}, µs a span": (spent - before[name]) / workload.spans * 1e6
+                for name, spent in cpu_s(parts).items()
+            }
+            results.append({"Spans stored a second": rate} | costs)
+    print(store, results, file=sys.stderr)
+    return results
 
 
 def main() -> None:
     usable = [store for store in STORES if "Victoria" not in store or shutil.which("victoria-traces")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", action="append", choices=STORES)
-    parser.add_argument("--scale", type=int, default=4, help="times the size of the peers' workloads")
+    parser.add_argument("--scale", type=int, default=1, help="times the size of the peers' workloads")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     workloads = [generate(shape, options.scale * shape.runs, options.seed) for shape in (SHORT, LONG)]
     print(f"{hardware()}; seed {options.seed}; {' / '.join(f'{w.spans:,}' for w in workloads)} spans\n")
-    results = {store: [measure(store, one) for one in workloads] for store in options.store or usable}
+    results = {store: measure(store, workloads) for store in options.store or usable}
     print_table(
         ["short / long", *results],
         (

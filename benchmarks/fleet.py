@@ -120,10 +120,10 @@ def measure(fleet: Fleet, workloads: list[Workload]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=4000, help="in each phase")
+    parser.add_argument("--runs", type=int, default=3000, help="in each phase")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    sizes = 500, options.runs, options.runs
+    sizes = 1000, options.runs, options.runs
     workloads = [generate(SHORT, runs, 3 * options.seed + n) for n, runs in enumerate(sizes)]
     print(f"{hardware()}; seed {options.seed}; {workloads[-1].spans:,} spans in each phase\n")
     with stores("Postgres+Victoria", storage_nodes=2) as beside, SuperWitness(beside.settings) as one:

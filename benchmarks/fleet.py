@@ -133,7 +133,7 @@ def main() -> None:
             host.assume_migrated()
             fleet = Fleet(beside, [one, two], host)
             rest = measure(fleet, workloads)
-    del fleet.phases["Confirming"]["Spans a second"]  # It is nearly all waiting.
+    del fleet.phases["Confirming"]["Spans a second"]  # It is nearly all waiting, whose CPU is counted too.
     print_table(
         ["", *fleet.phases],
         (

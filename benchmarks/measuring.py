@@ -45,12 +45,15 @@ def ingest(product: Product, workload: Workload) -> float:
     goal = product.stored_spans() + workload.spans
     began = time.perf_counter()
     send(product, workload.batches)
-    while (stored := product.stored_spans()) < goal:
-        elapsed = time.perf_counter() - began
-        assert elapsed < 1800, f"{product.name} counts {stored} of {goal} spans"
-        # Asking costs the product time, so it is asked seldom while the end is far off.
-        share_done = max(0.5, 1 - (goal - stored) / workload.spans)
-        time.sleep(max(0.01, elapsed / 50, elapsed * (1 - share_done) / 2))
+    sent = time.perf_counter()
+    left = at_first = goal - product.stored_spans()
+    while left > 0:
+        waited_s = time.perf_counter() - sent
+        assert waited_s < 1800, f"{product.name} still lacks {left} of {goal} spans"
+        # Asking costs the product time, so it is next asked about halfway to the end.
+        to_go_s = waited_s * min(1, left / max(1, at_first - left))
+        time.sleep(max(0.015, to_go_s / 2))
+        left = goal - product.stored_spans()
     return workload.spans / (time.perf_counter() - began)
 
 

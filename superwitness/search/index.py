@@ -1,5 +1,6 @@
 """The index of which runs have each term: FTS5 on SQLite, and GIN on Postgres."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,14 +13,19 @@ from superwitness.search.words import query_terms
 from superwitness.store.columns import Serial, table_of
 from superwitness.store.database import Database, batched
 from superwitness.store.lists import among
+from superwitness.text import write_json
 
 if TYPE_CHECKING:
     from superwitness.host import Host
 
 INDEX_TABLES = ("search_words", "search_postings")
-# A tsvector holds a megabyte, and a term may take half a kilobyte.
-_TERMS_A_ROW = 1500
+# A tsvector holds a megabyte, and takes four more bytes for each term. Rows are cut between terms.
+_A_ROW = re.compile(rb"[^ ].{0,100000}(?![^ ])")
 _PAGES_A_MERGE = 500
+_ADD_ON_POSTGRES = (
+    "INSERT INTO search_words SELECT id, array_to_tsvector(string_to_array(terms, ' ')) "
+    "FROM json_to_recordset(%s::json) AS given (id bigint, terms text)"
+)
 
 
 class MarkRow(SQLModel, table=True):
@@ -57,21 +63,22 @@ def holds_words(db: Database, query: str, *, many: bool = False) -> list[sa.Colu
 def add_terms(
     db: Database, connection: sa.Connection, terms: Mapping[int, bytes], whole: Sequence[int]
 ) -> None:
-    """Adding a term twice is harmless. `whole` are the runs whose `terms` are all that they have."""
+    """`terms` are from `storable`. Adding one twice is harmless. `whole` are the runs that have no others."""
+    if not terms:
+        return
     if db.is_postgres:
         connection.execute(_words.delete().where(among(_words.c.run_id, whole)))
-        insert = "INSERT INTO search_words VALUES (%s, array_to_tsvector(string_to_array(%s, ' ')))"
-        rows = [
-            (id, b" ".join(some).decode())
-            for id in terms
-            for some in batched(set(terms[id].split()), _TERMS_A_ROW)
-        ]
+        rows = [{"id": id, "terms": some.decode()} for id in terms for some in _A_ROW.findall(terms[id])]
+        connection.exec_driver_sql(_ADD_ON_POSTGRES, (write_json(rows).decode(),))
     else:
         # A table without content takes a rowid again, and unites the terms. A falling rowid costs a flush.
         insert = "INSERT INTO search_words (rowid, words) VALUES (?, ?)"
-        rows = [(id, terms[id].decode()) for id in sorted(terms)]
-    if rows:
-        connection.exec_driver_sql(insert, rows)
+        connection.exec_driver_sql(insert, [(id, terms[id].decode()) for id in sorted(terms)])
+
+
+def storable(db: Database, terms: bytes) -> bytes:
+    """Postgres takes no empty term, and is slow to drop repeats. FTS5 does that faster than Python."""
+    return b" ".join(set(terms.split())) if db.is_postgres else terms
 
 
 def all_terms(db: Database, connection: sa.Connection) -> Iterator[tuple[int, bytes]]:

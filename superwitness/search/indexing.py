@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import sqlalchemy as sa
 
 from superwitness.runs.tables import runs
-from superwitness.search.index import add_terms, marks
+from superwitness.search.index import add_terms, marks, storable
 from superwitness.search.texts import Text, run_texts, step_texts
 from superwitness.search.words import terms_of, unescaped
 from superwitness.steps.media import without_media
@@ -39,18 +39,21 @@ class Indexer(RunObserver):
     def __init__(self, host: "Host") -> None:
         self._db = host.db
 
+    def _terms(self, text: bytes) -> bytes:
+        return storable(self._db, terms_of(text))
+
     def prepare(self, summary: Summary) -> _Prepared:
         seen: dict[str, None] = {}
         text = _joined(step_texts(summary.recording.steps), seen)
         rest = _joined(run_texts(summary.recording), seen)
         if len(text) < _MARK_FROM_BYTES:
-            return _Prepared(terms_of(text + rest), True, None)
+            return _Prepared(self._terms(text + rest), True, None)
         with self._db.read() as connection:
             mark = connection.execute(_MARK, {"ref": summary.ref}).first()
         # A late span changes the text before the mark, and then all of it is indexed again.
         done = mark.length if mark and zlib.crc32(text[: mark.length]) == mark.checksum else 0
         return _Prepared(
-            terms_of(text[done:] + rest), not done, {"length": len(text), "checksum": zlib.crc32(text)}
+            self._terms(text[done:] + rest), not done, {"length": len(text), "checksum": zlib.crc32(text)}
         )
 
     def store(self, host: "Host", connection: sa.Connection, summaries: Sequence[Summary]) -> None:

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -93,16 +93,27 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, lock: str | None = None, *, bulk: bool = False) -> Iterator[sa.Connection]:
+    def write(
+        self, lock: str | None = None, *, bulk: bool = False, durable: bool = True
+    ) -> Iterator[sa.Connection]:
         """A transaction that is durable once the block ends. Those that name one `lock` take turns.
 
-        `bulk` is for batches that nobody is waiting for. On SQLite they let other writers go first.
+        `bulk` is for batches that nobody is waiting for. On SQLite they let other writers go first, and a
+        batch that need not be `durable` may be undone, whole, by a loss of power before the next `sync`.
         """
-        scratch = sqlite_file.scratch_in_memory if bulk and not self.is_postgres else nullcontext
-        with self.read() as connection, scratch(connection):
+        with self.read() as connection, ExitStack() as stack:
+            if bulk and not self.is_postgres:
+                stack.enter_context(sqlite_file.batch_settings(connection, durable=durable))
             self.begin(connection, lock, bulk=bulk)
             yield connection
             connection.commit()
+
+    def sync(self) -> None:
+        """Make every transaction so far durable."""
+        if not self.is_postgres:
+            # Any change will do: its commit syncs the one log that the earlier ones are in.
+            with self.write() as connection:
+                connection.exec_driver_sql("PRAGMA user_version = 0")
 
     @contextmanager
     def schema_change(self) -> Iterator[sa.Connection]:

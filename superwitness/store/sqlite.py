@@ -30,23 +30,26 @@ def connect(path: Path, page_bytes: int, wait_s: float) -> sqlite3.Connection:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA secure_delete = ON")
-    connection.execute("PRAGMA journal_size_limit = 1048576")
+    # Room for the pages between two checkpoints, since a log that has to grow again is slower to sync.
+    connection.execute(f"PRAGMA journal_size_limit = {1500 * page_bytes}")
     return connection
 
 
 @contextmanager
-def scratch_in_memory(connection: sa.Connection) -> Iterator[None]:
+def batch_settings(connection: sa.Connection, *, durable: bool) -> Iterator[None]:
     """Each insert that fires a trigger keeps the pages it changes, in case it is undone, in a temporary file.
 
     Memory is twice as quick, but cannot be the rule, since `VACUUM` and large sorts use the same place.
     """
     driver: Any = connection.connection.driver_connection
-    driver.execute("PRAGMA temp_store = MEMORY")
+    driver.executescript(
+        f"PRAGMA temp_store = MEMORY; PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
+    )
     try:
         yield
     finally:
         driver.rollback()
-        driver.execute("PRAGMA temp_store = DEFAULT")
+        driver.executescript("PRAGMA temp_store = DEFAULT; PRAGMA synchronous = FULL")
 
 
 def begin(connection: sa.Connection, wait_s: float, *, bulk: bool) -> None:

@@ -106,7 +106,7 @@ def _share_out(host: "Host", work: Iterable[tuple[list[str], list[str]]]) -> Non
 
 
 def summarise_changes(host: "Host") -> None:
-    """Marks are acknowledged last, so a crash only repeats work."""
+    """Marks are acknowledged last, once the summaries are on disk, so a crash only repeats work."""
     with host.db.exclusive(SUMMARIES_LOCK, wait_s=1) as alone:
         if not alone:
             return
@@ -114,5 +114,6 @@ def summarise_changes(host: "Host") -> None:
         changed = {name: [name] for _, changes in marks for change in changes for name in change.streams}
         _share_out(host, ((streams, []) for streams in fitting_batches(host, changed)))
         _share_out(host, [([], refs) for refs in fitting_batches(host, _due(host, 8 * STREAMS_AT_ONCE))])
+        host.db.sync()
         for engine, changes in marks:
             host.dispatcher.call(engine, engine.acknowledge, changes, timeout_s=READ_TIMEOUT_S)

@@ -63,7 +63,7 @@ def _upsert(db: Database, columns: tuple[str, ...]) -> sa.Insert:
 
 def store_summaries(host: "Host", placing: Placing, summaries: Sequence[Summary]) -> None:
     by_ref = {summary.ref: summary for summary in summaries}
-    with host.db.write(RUNS_LOCK, bulk=True) as connection:
+    with host.db.write(RUNS_LOCK, bulk=True, durable=False) as connection:
         placing.confirm(connection)
         if summaries:
             insert_many(

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Each summary reads its run whole, so while batches keep coming it pays to let a few gather.
-GATHER_S = 0.75
+# Each summary reads its run whole, so while batches come without a pause it pays to let them gather. At that
+# rate summaries fall behind in any case.
+GATHER_S = 2
 _LULL_S = 0.01
+_STILL_COMING_S = 0.25
 
 
 class Summariser:
@@ -23,6 +25,7 @@ class Summariser:
         self._host = host
         self._wake = threading.Event()
         self._awaited = threading.Event()
+        self._woken_at = 0.0
         self._stopping = False
         self._rounds = 0
         self._round_ended = threading.Condition()
@@ -30,6 +33,7 @@ class Summariser:
 
     def wake(self) -> None:
         """Look for changes now rather than within a second."""
+        self._woken_at = time.monotonic()
         self._wake.set()
 
     def is_behind(self) -> bool:
@@ -68,7 +72,8 @@ class Summariser:
     def _let_batches_gather(self) -> None:
         deadline, lulls = time.monotonic() + GATHER_S, 0
         while lulls < 2 and time.monotonic() < deadline and not self._awaited.wait(_LULL_S):
-            lulls = 0 if self._host.workers.are_busy else lulls + 1
+            is_coming = self._host.workers.are_busy and time.monotonic() - self._woken_at < _STILL_COMING_S
+            lulls = 0 if is_coming else lulls + 1
         self._awaited.clear()
 
     def _loop(self) -> None:

@@ -54,3 +54,5 @@ def call(function: Callable[..., T], args: tuple[Any, ...]) -> T:
     except Exception:
         gc.collect()  # Earlier errors hold their batches in cycles.
         raise
+    finally:
+        gc.collect(1)  # Statements are cycles too, which hold their parameters. Little else is young now.

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+_LOG_BYTES = 24 * 2**20
 _RETRY_S, _BULK_RETRY_S = 0.001, 0.005
 
 
@@ -30,8 +31,9 @@ def connect(path: Path, page_bytes: int, wait_s: float) -> sqlite3.Connection:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA secure_delete = ON")
-    # Room for the pages between two checkpoints, since a log that has to grow again is slower to sync.
-    connection.execute(f"PRAGMA journal_size_limit = {1500 * page_bytes}")
+    # A long log writes a page that several batches change once, and one that keeps its length syncs faster.
+    connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_bytes}")
+    connection.execute(f"PRAGMA journal_size_limit = {2 * _LOG_BYTES}")
     return connection
 
 

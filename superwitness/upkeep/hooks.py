@@ -13,6 +13,7 @@ from superwitness.upkeep import erasers, forgetting
 from superwitness.upkeep.checks import retention_problems
 from superwitness.upkeep.expiry import expiry_jobs
 from superwitness.upkeep.settings import UpkeepSettings
+from superwitness.upkeep.trimming import TRIM
 
 if TYPE_CHECKING:
     from superwitness.host import Host
@@ -34,7 +35,7 @@ def register_command() -> list[Command]:
 
 @hookimpl
 def register_job(settings: UpkeepSettings) -> list[Job]:
-    return [forgetting.AGAIN, *expiry_jobs(settings)]
+    return [forgetting.AGAIN, TRIM, *expiry_jobs(settings)]
 
 
 @hookimpl

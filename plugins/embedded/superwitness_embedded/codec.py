@@ -17,7 +17,7 @@ from superwitness.plugin.telemetry import KEY_PROJECT, Log, Resource, Span
 from superwitness_embedded.tables import LOGS, SPANS
 
 FORMAT = b"\x01"
-QUICK, TIGHT = -1, 9
+QUICK, TIGHT = -1, 3
 """Levels of compression: for chunks, which soon become packs, and for packs."""
 _NO_RESOURCE = Resource()
 _encoder = msgspec.msgpack.Encoder()

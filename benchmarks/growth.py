@@ -15,6 +15,7 @@ from benchmarks.products import SuperWitness
 from benchmarks.workloads import LONG, SHORT, Workload, generate
 
 STEP_SPANS = 100_000
+TURNS = 3
 
 
 def judge(server: SuperWitness, trace: str) -> Any:
@@ -56,6 +57,20 @@ def under_load(server: SuperWitness, stored: Workload, more: Workload) -> None:
     print_table(["95th percentile", "Idle", "Under full ingest"], rows)
 
 
+def take_turns(full: SuperWitness, seed: int) -> None:
+    """The machine's own speed drifts over the minutes that filling takes, so two stores are fed in turn."""
+    rows = []
+    for turn in range(TURNS):
+        workload = generate(SHORT, STEP_SPANS // SHORT.spans, 1000 * seed + 900 + turn)
+        full.settle()
+        with SuperWitness() as empty:
+            warm_up(empty)
+            rates = [ingest(empty, workload)]
+        rates.append(ingest(full, workload))
+        rows.append([*map(figure, rates), f"{rates[1] / rates[0]:.0%}"])
+    print_table(["Spans a second into an empty store", "Into the full one", "Share"], rows)
+
+
 def store_growth(steps: int, seed: int) -> None:
     columns: dict[str, dict[str, float]] = {}
     with SuperWitness() as server:
@@ -74,6 +89,7 @@ def store_growth(steps: int, seed: int) -> None:
         names = next(iter(columns.values()))
         print_table(["", *columns], ([name, *(figure(c[name]) for c in columns.values())] for name in names))
         under_load(server, workload, generate(SHORT, STEP_SPANS // SHORT.spans, 1000 * seed))
+        take_turns(server, seed)
 
 
 def run_growth(seed: int) -> None:

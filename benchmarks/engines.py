@@ -8,14 +8,12 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import psutil
-
-from benchmarks.measuring import figure, hardware, ingest, print_table, warm_up
-from benchmarks.products import SuperWitness
+from benchmarks.measuring import hardware, ingest, print_short_and_long, warm_up
+from benchmarks.products import SuperWitness, cpu_s_of
 from benchmarks.workloads import LONG, SHORT, Workload, generate
 from tests.support.postgres import Postgres
 from tests.support.victoria import Victoria
@@ -53,14 +51,7 @@ def stores(name: str, storage_nodes: int = 0) -> Iterator[Stores]:
 
 
 def cpu_s(parts: Parts) -> dict[str, float]:
-    def of(process: psutil.Process) -> float:
-        spent = sum(process.cpu_times()[:4])
-        for child in process.children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                spent += sum(child.cpu_times()[:4])
-        return spent
-
-    return {name: sum(of(psutil.Process(pid)) for pid in pids) for name, pids in parts.items()}
+    return {name: sum(map(cpu_s_of, pids)) for name, pids in parts.items()}
 
 
 def measure(store: str, workloads: list[Workload]) -> list[dict[str, float]]:
@@ -91,19 +82,7 @@ def main() -> None:
     workloads = [generate(shape, options.scale * shape.runs, options.seed) for shape in (SHORT, LONG)]
     print(f"{hardware()}; seed {options.seed}; {' / '.join(f'{w.spans:,}' for w in workloads)} spans\n")
     results = {store: measure(store, workloads) for store in options.store or usable}
-    print_table(
-        ["short / long", *results],
-        (
-            [
-                name,
-                *(
-                    " / ".join(figure(one[name]) for one in both) if both[0][name] else ""
-                    for both in results.values()
-                ),
-            ]
-            for name in next(iter(results.values()))[0]
-        ),
-    )
+    print_short_and_long(results)
 
 
 if __name__ == "__main__":

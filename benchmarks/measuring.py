@@ -96,3 +96,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in [header, ["---"] * len(header), *rows]:
         print(f"| {' | '.join(row)} |", flush=True)
     print()
+
+
+def print_short_and_long(results: dict[str, list[dict[str, float]]]) -> None:
+    """A column for each result, with both workloads in one cell. A cell of what took no part is blank."""
+
+    def cell(both: list[dict[str, float]], name: str) -> str:
+        return " / ".join(figure(one[name]) for one in both) if both[0][name] else ""
+
+    names = next(iter(results.values()))[0]
+    rows = ([name, *(cell(both, name) for both in results.values())] for name in names)
+    print_table(["short / long", *results], rows)

@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 
-from benchmarks.measuring import figure, hardware, ingest, median_ms, print_table, reads, warm_up
+from benchmarks.measuring import hardware, ingest, median_ms, print_short_and_long, reads, warm_up
 from benchmarks.products import Mlflow, Phoenix, Product, SuperWitness
 from benchmarks.workloads import LONG, SHORT, Workload, generate
 
@@ -61,13 +61,7 @@ def main() -> None:
         for workload in workloads:
             results.setdefault(kind.name, []).append(measure(kind, workload))
             print(kind.name, results[kind.name][-1], file=sys.stderr)
-    print_table(
-        ["short / long", *results],
-        (
-            [name, *(" / ".join(figure(one[name]) for one in both) for both in results.values())]
-            for name in next(iter(results.values()))[0]
-        ),
-    )
+    print_short_and_long(results)
 
 
 if __name__ == "__main__":

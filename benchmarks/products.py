@@ -22,6 +22,16 @@ from superwitness.testing.servers import PROGRAM, eventually, free_port, process
 ENVIRONMENTS = platformdirs.user_cache_path("superwitness-bench")
 
 
+def cpu_s_of(pid: int) -> float:
+    """What a process and all that it started have spent."""
+    process = psutil.Process(pid)
+    spent = sum(process.cpu_times()[:4])
+    for child in process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            spent += sum(child.cpu_times()[:4])
+    return spent
+
+
 class Product:
     name: ClassVar[str]
     requirements: ClassVar[tuple[str, ...]] = ()
@@ -85,7 +95,7 @@ class Product:
         return sum(process.memory_full_info().pss for process in self.processes()) / 1e6
 
     def cpu_s(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self.processes())
+        return cpu_s_of(self.process.pid)
 
     def disk_bytes(self) -> int:
         for file in self.home.rglob("*.db"):

@@ -12,7 +12,7 @@ from superwitness.configurations.population import Population
 from superwitness.configurations.selectors import Selector, format_selector
 from superwitness.errors import Refusal
 from superwitness.operations import Arguments, Context, operation
-from superwitness.paging import Cursor, Limit, offset_cursor, read_offset
+from superwitness.paging import Cursor, Limit, paged
 from superwitness.runs.tables import runs
 from superwitness.times import format_time
 
@@ -85,14 +85,10 @@ class ListConfigurations(Population):
 @operation("GET /v1/configurations", grant="read", command="config list", show=_show)
 def list_configurations(context: Context, args: ListConfigurations) -> ConfigurationList:
     """List the configurations that runs have used, the last used first, with their facets and run counts."""
-    offset, limit = read_offset(args.cursor), min(args.limit, MAX_CONFIGURATIONS)
     query = seen(*args.runs_of(args.config).conditions(context.host))
     with context.host.db.read() as connection:
-        rows = connection.execute(query.offset(offset).limit(limit + 1)).all()
-    return ConfigurationList(
-        [Configuration(**_fields(row)) for row in rows[:limit]],
-        offset_cursor(offset + limit) if rows[limit:] else None,
-    )
+        rows, cursor = paged(connection, query, args.cursor, args.limit, MAX_CONFIGURATIONS)
+    return ConfigurationList([Configuration(**_fields(row)) for row in rows], cursor)
 
 
 class GetConfiguration(Arguments):

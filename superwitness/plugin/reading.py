@@ -20,4 +20,5 @@ from superwitness.runs.tables import run_usage as run_usage
 from superwitness.runs.tables import runs as runs
 from superwitness.runs.totals import get_latency as get_latency
 from superwitness.runs.totals import get_stats as get_stats
+from superwitness.runs.unclaimed import with_source as with_source
 from superwitness.summaries.making import ORIGIN as ORIGIN

@@ -53,13 +53,6 @@ def first_of(mapping: dict[str, Any], *keys: str) -> Any:
     return None
 
 
-def _text(block: dict[str, Any], keys: tuple[str, ...]) -> str:
-    for key in keys:
-        if key in block and (value := block[key]) is not None:
-            return value if type(value) is str else as_text(value)
-    return ""
-
-
 def parsed(value: Any) -> Any:
     """The JSON in a string, or the value as it is if it holds none."""
     if type(value) is str and value[:1] in ("{", "[", '"'):
@@ -96,8 +89,8 @@ def result_text(value: Any) -> str:
 def _media(block: dict[str, Any]) -> Part:
     source = first_of(block, "image_url", "source", "image", "input_audio", "file")
     source = {**block, **source} if isinstance(source, dict) else {**block, "url": source or block.get("url")}
-    mime = _text(source, ("mime_type", "mimeType", "media_type", "mediaType"))
-    where = _text(source, ("url", "uri", "data", "content", "bytes", "file_data", "file_id"))
+    mime = as_text(first_of(source, "mime_type", "mimeType", "media_type", "mediaType"))
+    where = as_text(first_of(source, "url", "uri", "data", "content", "bytes", "file_data", "file_id"))
     if len(where) > 64 and ":" not in where[:16]:
         where = f"data:{mime or 'application/octet-stream'};base64,{where}"
     return Part(
@@ -108,15 +101,17 @@ def _media(block: dict[str, Any]) -> Part:
 def _call(block: dict[str, Any]) -> Part:
     function = block.get("function")
     body = function if isinstance(function, dict) else block
-    arguments = _text(body, ("arguments", "input", "args"))
-    return Part("tool_call", arguments, _text(block, _CALL_IDS), _text(body, _TOOL_NAMES))
+    arguments = as_text(first_of(body, "arguments", "input", "args"))
+    name = as_text(first_of(body, *_TOOL_NAMES))
+    return Part("tool_call", arguments, as_text(first_of(block, *_CALL_IDS)), name)
 
 
 def _result(block: dict[str, Any]) -> Part:
     value = first_of(block, "response", "result", "output", "content")
     failed = bool(block.get("is_error") or block.get("isError")) or block.get("status") == "error"
     failed = failed or (isinstance(value, dict) and value.get("type") in ("error-text", "error-json"))
-    return Part("tool_result", result_text(value), _text(block, _CALL_IDS), _text(block, _TOOL_NAMES), failed)
+    name = as_text(first_of(block, *_TOOL_NAMES))
+    return Part("tool_result", result_text(value), as_text(first_of(block, *_CALL_IDS)), name, failed)
 
 
 def read_part(block: Any) -> Part:
@@ -130,7 +125,7 @@ def read_part(block: Any) -> Part:
         else:
             kind = "reasoning" if block.get("thought") else "text" if "text" in block else ""
     if kind in _TEXTS:
-        return Part("text", _text(block, ("content", "text", "refusal")))
+        return Part("text", as_text(first_of(block, "content", "text", "refusal")))
     if kind in _CALLS:
         return _call(block)
     if kind in _RESULTS:
@@ -178,11 +173,7 @@ def read_message(item: Any, role: str) -> Message:
         if thoughts := first_of(item, "reasoning_content", "reasoning"):
             parts.insert(0, Part("reasoning", as_text(thoughts)))
         calls = item.get("tool_calls") or [item.get("function_call")]
-        if (
-            isinstance(calls, list)
-            and calls != [None]
-            and not any(part.type == "tool_call" for part in parts)
-        ):
+        if isinstance(calls, list) and not any(part.type == "tool_call" for part in parts):
             parts += [_call(call) for call in calls if isinstance(call, dict)]
     # Anthropic, Gemini and Bedrock send tool results as the user's turn.
     if role == "user" and parts and parts[0].type == parts[-1].type == "tool_result":

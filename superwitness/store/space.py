@@ -2,7 +2,8 @@
 
 import sqlite3
 
-from superwitness.store.database import Database
+from superwitness.store.database import WAIT_S, Database
+from superwitness.store.sqlite import without_waiting
 
 
 def used_bytes(db: Database) -> int:
@@ -20,6 +21,12 @@ def give_back_space(db: Database) -> None:
         with db.read() as connection:
             # A plain `execute` would step this pragma once, and so free one page.
             connection.connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def trim_log(db: Database) -> None:
+    """Empty a SQLite file's log, unless a long read needs it. Waiting for that would hold up every writer."""
+    with db.read() as connection, without_waiting(connection, WAIT_S):
+        connection.connection.executescript("PRAGMA wal_checkpoint(PASSIVE); PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def scrub(db: Database, *, rewrite: bool, tries: int = 6) -> str | None:

@@ -54,16 +54,25 @@ def batch_settings(connection: sa.Connection, *, durable: bool) -> Iterator[None
         driver.executescript("PRAGMA temp_store = DEFAULT; PRAGMA synchronous = FULL")
 
 
+@contextmanager
+def without_waiting(connection: sa.Connection, wait_s: float) -> Iterator[None]:
+    """Statements give up at once on a lock that is held. Afterwards they wait `wait_s` again."""
+    driver: Any = connection.connection.driver_connection
+    driver.execute("PRAGMA busy_timeout = 0")
+    try:
+        yield
+    finally:
+        driver.execute(f"PRAGMA busy_timeout = {round(1000 * wait_s)}")
+
+
 def begin(connection: sa.Connection, wait_s: float, *, bulk: bool) -> None:
     """Take the write lock now: a deferred transaction that later writes fails instead of waiting its turn.
 
     SQLite's own waiting sleeps for up to 100 ms at a time, in which a stream of batches would always get
     in first. Here whoever is not `bulk` asks more often, and so is usually next.
     """
-    driver: Any = connection.connection.driver_connection
     began = time.monotonic()
-    driver.execute("PRAGMA busy_timeout = 0")
-    try:
+    with without_waiting(connection, wait_s):
         while True:
             try:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -73,5 +82,3 @@ def begin(connection: sa.Connection, wait_s: float, *, bulk: bool) -> None:
                 if waited_s > wait_s or "locked" not in str(error.orig):
                     raise
             time.sleep(max(_BULK_RETRY_S if bulk else _RETRY_S, waited_s / 100))
-    finally:
-        driver.execute(f"PRAGMA busy_timeout = {round(1000 * wait_s)}")

@@ -10,7 +10,7 @@ from superwitness.errors import Refusal
 from superwitness.operations import Arguments
 from superwitness.runs.refs import find_run
 from superwitness.runs.tables import runs
-from superwitness.runs.unclaimed import UNCLAIMED
+from superwitness.runs.unclaimed import with_source
 from superwitness.telemetry.ingest import masked
 from superwitness.telemetry.pseudonyms import pseudonym
 from superwitness.text import fit_id
@@ -56,7 +56,7 @@ def chosen_runs(host: "Host", args: Forget) -> list[sa.Row[Any]]:
     """A name that matches nothing is refused, so that a misspelling does not pass for an erasure."""
     rows = []
     for name in args.runs:
-        if not (row := find_run(host, name if ":" in name else f"{UNCLAIMED}:{name}")):
+        if not (row := find_run(host, with_source(name))):
             raise Refusal(404, "run_not_found", f"there is no run {name}; nothing was erased")
         rows.append(row)
     within = [runs.c.merged_into.is_(None), *([runs.c.scope_id == args.scope] if args.scope else [])]

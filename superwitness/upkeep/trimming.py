@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from superwitness.jobs import Job
-from superwitness.store.database import WAIT_S, Database
+from superwitness.store.database import Database
+from superwitness.store.space import trim_log
 from superwitness.upkeep.branches import databases_of
 
 if TYPE_CHECKING:
@@ -28,12 +29,7 @@ def _long_logs(host: "Host", paused_s: float) -> list[Database]:
 
 def _trim(host: "Host", _payload: None) -> None:
     for db in _long_logs(host, paused_s=0):
-        with db.read() as connection:
-            # Waiting for a long read to end would hold up every writer.
-            connection.connection.executescript(
-                "PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); "
-                f"PRAGMA busy_timeout = {1000 * WAIT_S}"
-            )
+        trim_log(db)
 
 
 TRIM = Job("trim-logs", _trim, every=timedelta(seconds=5), when=lambda host: bool(_long_logs(host, _PAUSE_S)))

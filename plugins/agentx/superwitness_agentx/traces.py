@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from msgspec import Meta, Struct
 
 from superwitness.plugin import Context, Host, Refusal
-from superwitness.plugin.reading import FINISHED, ORIGIN, find_run, read_trace, runs
+from superwitness.plugin.reading import FINISHED, ORIGIN, find_run, read_trace, runs, with_source
 from superwitness.plugin.telemetry import SESSION_STREAM, Attributes, Resource, Span, Telemetry, ingest
 from superwitness.plugin.text import as_text, short_hash
 from superwitness_agentx import attributes as keys
@@ -137,7 +137,7 @@ def _find(host: Host, trace_id: str) -> sa.Row[Any] | None:
         if not (top := tops_of(spans).get(inner[2])):
             return None
         trace_id = keys.run_id_of_root(top)
-    return find_run(host, trace_id if ":" in trace_id else f"otlp:{trace_id}")
+    return find_run(host, with_source(trace_id))
 
 
 def find_runs(host: Host, trace_ids: Iterable[str], *, whole: bool = False) -> dict[str, str]:

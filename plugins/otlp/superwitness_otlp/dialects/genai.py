@@ -198,7 +198,7 @@ class GenAi(Dialect):
             step.result = step.result or text_of(
                 attributes, "gen_ai.output.messages", "output.value", "final_result", "gen_ai.completion"
             )
-        logs = reading.logs and reading.logs_of(span)
+        logs = reading.logs_of(span)
         if step.kind and (span.events or logs):
             events = [(event.name, event.attributes) for event in span.events]
             _fill_from_events(step, events + [(log.event, log.body) for log in logs], reading)
